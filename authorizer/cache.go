@@ -1,0 +1,124 @@
+package authorizer
+
+import (
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/tollgate/tollgate/tokenstore"
+)
+
+// cache holds the hits. Reads take no lock.
+//
+// A row may be stored only if no invalidation came since its lookup began. So a
+// lookup first takes a ticket with the current generation, each invalidation
+// starts a new generation, and put compares the two under the lock that
+// invalidations hold. Dropping an entry is always safe, and needs no lock.
+type cache struct {
+	entries *xsync.Map[tokenstore.Hash, *entry]
+	maxSize int
+	maxAge  time.Duration
+
+	evicting sync.Mutex
+
+	mu         sync.Mutex
+	generation atomic.Uint64 // written under mu
+	disabled   bool
+	sweepDue   bool // a timer will call sweep
+}
+
+type entry struct {
+	identity Identity
+	staleAt  time.Time
+}
+
+type ticket struct {
+	generation uint64
+	taken      time.Time
+}
+
+func newCache(maxSize int, maxAge time.Duration) *cache {
+	return &cache{entries: xsync.NewMap[tokenstore.Hash, *entry](), maxSize: maxSize, maxAge: maxAge}
+}
+
+func (c *cache) get(hash tokenstore.Hash) *entry {
+	e, _ := c.entries.Load(hash)
+	return e
+}
+
+func (c *cache) ticket() ticket { return ticket{c.generation.Load(), time.Now()} }
+
+func (c *cache) put(t ticket, hash tokenstore.Hash, id Identity) {
+	if c.entries.Size() >= c.maxSize {
+		c.makeRoom()
+	}
+	// Rows that were cached together should not all be asked for again together.
+	age := c.maxAge - rand.N(c.maxAge/4+1) //nolint:gosec // jitter
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.disabled || t.generation != c.generation.Load() || c.entries.Size() >= c.maxSize {
+		return
+	}
+	c.entries.Store(hash, &entry{identity: id, staleAt: t.taken.Add(age)})
+	c.scheduleSweep()
+}
+
+// makeRoom drops an eighth of the entries, so that few puts pay for a walk.
+func (c *cache) makeRoom() {
+	if !c.evicting.TryLock() {
+		return
+	}
+	defer c.evicting.Unlock()
+	excess := c.maxSize/8 + 1
+	c.entries.DeleteMatching(func(tokenstore.Hash, *entry) (drop, stop bool) {
+		excess--
+		return true, excess == 0
+	})
+}
+
+func (c *cache) drop(hash tokenstore.Hash) { c.entries.Delete(hash) }
+
+func (c *cache) evict(hash tokenstore.Hash) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.generation.Add(1)
+	c.entries.Delete(hash)
+}
+
+func (c *cache) clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.generation.Add(1)
+	c.entries.Clear()
+}
+
+func (c *cache) disable() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.disabled = true
+	c.entries.Clear()
+}
+
+// scheduleSweep is called under mu. An empty cache has no timer, so an authorizer
+// that is no longer used can be collected.
+func (c *cache) scheduleSweep() {
+	if !c.sweepDue && c.entries.Size() > 0 {
+		c.sweepDue = true
+		time.AfterFunc(max(c.maxAge/4, time.Second), c.sweep)
+	}
+}
+
+func (c *cache) sweep() {
+	now := time.Now()
+	c.entries.DeleteMatching(func(_ tokenstore.Hash, e *entry) (drop, stop bool) {
+		return !now.Before(e.staleAt) || !now.Before(e.identity.Expires), false
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sweepDue = false
+	c.scheduleSweep()
+}

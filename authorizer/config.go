@@ -1,0 +1,70 @@
+package authorizer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tollgate/tollgate/internal/request"
+	"github.com/tollgate/tollgate/tokenstore"
+)
+
+// Config configures an [Authorizer]. Only Store is required.
+type Config struct {
+	// Store holds the tokens. A store serves one authorizer: when a second one
+	// takes it over, the first stops caching.
+	Store tokenstore.TokenStore
+	// AllowAnyModel lets a token use any model. Lists still show only its own.
+	AllowAnyModel bool
+	// DisableCache asks the store every time.
+	DisableCache bool
+	// MaxCached is the most tokens that are cached. The default is 1,000,000.
+	MaxCached int
+	// MaxCacheAge is the longest that a cached row is trusted, and so bounds the
+	// harm of a notification that was never sent. Each row gets between three
+	// quarters of it and all of it. The default is 60 seconds.
+	MaxCacheAge time.Duration
+	// TokenHeaders may carry the token: Authorization as a Bearer credential, any
+	// other as its plain value. The default is Authorization and X-Api-Key.
+	TokenHeaders []string
+	// MaxBodyBytes is the largest request body. The default is 64 MiB.
+	MaxBodyBytes int64
+	// Routes are added to the built-in ones, and take precedence over them.
+	Routes []Route
+	// Logger gets each refusal's reason at debug level. Nil means [slog.Default].
+	Logger *slog.Logger
+}
+
+func (c Config) resolve() (Config, error) {
+	switch {
+	case c.Store == nil:
+		return c, errors.New("Config.Store is required")
+	case c.MaxCached < 0:
+		return c, errors.New("Config.MaxCached is negative")
+	case c.MaxCacheAge < 0:
+		return c, errors.New("Config.MaxCacheAge is negative")
+	case c.MaxBodyBytes < 0:
+		return c, errors.New("Config.MaxBodyBytes is negative")
+	}
+	c.MaxCached = cmp.Or(c.MaxCached, 1_000_000)
+	c.MaxCacheAge = cmp.Or(c.MaxCacheAge, time.Minute)
+	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, request.DefaultMaxBodyBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+
+	names := c.TokenHeaders
+	if len(names) == 0 {
+		names = []string{"Authorization", "X-Api-Key"}
+	}
+	c.TokenHeaders = make([]string, len(names))
+	for i, name := range names {
+		if name == "" || strings.ContainsAny(name, " \t\r\n:") {
+			return c, fmt.Errorf("Config.TokenHeaders[%d] is not a header name", i)
+		}
+		c.TokenHeaders[i] = http.CanonicalHeaderKey(name)
+	}
+	return c, nil
+}

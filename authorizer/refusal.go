@@ -1,0 +1,84 @@
+package authorizer
+
+import (
+	"net/http"
+
+	"github.com/tollgate/tollgate/internal/reply"
+	"github.com/tollgate/tollgate/internal/request"
+	"github.com/tollgate/tollgate/internal/route"
+)
+
+// Refusal is the only error that [Authorizer.Identify] and [Authorizer.Authorize]
+// return. Its message names no token and no model, and is meant for the client.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+// Error returns the message.
+func (r *Refusal) Error() string { return r.Message }
+
+// reason is why a request is refused. Clients are told less than logs and
+// counters are: every 401 looks the same.
+type reason int
+
+const (
+	admitted reason = iota
+	noToken
+	severalTokens
+	unknownToken
+	expiredToken
+	storeUnavailable
+	requestCancelled
+	otherModel
+	manifestHidden
+	unknownRoute
+	upgradeRequested
+	backgroundRequested
+	unreadableRequest
+	reasonCount
+)
+
+var (
+	unauthorized = Refusal{http.StatusUnauthorized, "unauthorized"}
+	unavailable  = Refusal{http.StatusServiceUnavailable, "token check unavailable"}
+)
+
+func forbidden(what string) Refusal { return Refusal{http.StatusForbidden, "forbidden: " + what} }
+
+var reasons = [reasonCount]struct {
+	name    string
+	refusal Refusal
+}{
+	noToken:             {"no_token", unauthorized},
+	severalTokens:       {"several_tokens", unauthorized},
+	unknownToken:        {"unknown_token", unauthorized},
+	expiredToken:        {"expired_token", unauthorized},
+	storeUnavailable:    {"store_unavailable", unavailable},
+	requestCancelled:    {"request_cancelled", unavailable},
+	otherModel:          {"other_model", forbidden("model not allowed for this token")},
+	manifestHidden:      {"manifest", forbidden("not available with token auth")},
+	unknownRoute:        {"unknown_route", forbidden("route not available with token auth")},
+	upgradeRequested:    {"upgrade", forbidden("upgrades are not available with token auth")},
+	backgroundRequested: {"background", forbidden("background responses are not available with token auth")},
+	unreadableRequest:   {name: "unreadable_request"}, // the refusal gives the cause
+}
+
+// refuse counts and logs a refusal, and returns it.
+func (a *Authorizer) refuse(why reason) *Refusal {
+	a.counts.refusals[why].Add(1)
+	a.config.Logger.Debug("token check: " + reasons[why].name)
+	refusal := reasons[why].refusal
+	return &refusal
+}
+
+// Refuse answers r with an error that its client's SDK can parse. It is for the
+// refusals and failures of your own handlers, such as a ReverseProxy's ErrorHandler:
+// Ollama's client takes an error without a body for a success.
+func Refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
+	format := route.FormatOf(r)
+	if asked, _ := request.Resume(r); asked != nil {
+		format = asked.Format
+	}
+	reply.Error(w, format, status, message)
+}
