@@ -1,0 +1,54 @@
+package dbi
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// postgresClasses maps SQLSTATEs, and their first two characters, to what they
+// mean for a write. Any other code is about a row: bad data, a constraint, or
+// whatever a trigger raised.
+var postgresClasses = map[string]class{
+	"08": unreachable, // connection exception, and PgBouncer's own errors
+	"28": unreachable, // authorization
+	"3D": unreachable, // no such database
+
+	"25":    notNow, // read-only, or an aborted transaction
+	"26":    notNow, // a pooler lost a statement
+	"40":    notNow, // deadlock, serialization
+	"53":    notNow, // disk, memory or connections ran out
+	"55006": notNow, // object in use
+	"55P03": notNow, // lock timeout
+	"57":    notNow, // cancelled, timed out, shutting down
+	"58":    notNow, // I/O
+	"72":    notNow, // snapshot too old
+	"F0":    notNow, // configuration file
+	"XX":    notNow, // internal error, corruption
+
+	"0A":    tableRefused, // not supported
+	"2200H": tableRefused, // the id sequence ran out
+	"3F":    tableRefused, // no such schema
+	"42":    tableRefused, // no such table or column, or no right
+	"55":    tableRefused, // not in a state to take rows
+}
+
+func (p *postgres) classify(err error) (class, string) {
+	return classifyPostgres(err), p.source.Describe(err)
+}
+
+func classifyPostgres(err error) class {
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || len(answer.Code) != 5 || strings.EqualFold(answer.SeverityUnlocalized, "FATAL") ||
+		strings.EqualFold(answer.SeverityUnlocalized, "PANIC") {
+		return unreachable
+	}
+	if c, ok := postgresClasses[answer.Code]; ok {
+		return c
+	}
+	if c, ok := postgresClasses[answer.Code[:2]]; ok {
+		return c
+	}
+	return rowRefused
+}

@@ -1,0 +1,247 @@
+package dbi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/spool"
+)
+
+// ErrClosed is the error of a store that has been closed.
+var ErrClosed = errors.New("usage store closed")
+
+// Store is a usage store in SQLite or PostgreSQL. It is safe for concurrent use.
+type Store struct {
+	config Config
+	db     backend
+	spool  *spool.Dir // nil without SpoolDir
+
+	queue    *queue
+	outage   *outage
+	schema   migrator
+	replayer *replayer // nil without SpoolDir
+	losses   tasks     // calls of OnLost
+	counts   counters
+
+	// life ends during Close, once the queue is empty. Then Close waits for workers.
+	life    context.Context
+	end     context.CancelFunc
+	workers tasks
+
+	closing  sync.Once
+	closed   chan struct{}
+	closeErr error // set before closed is closed
+}
+
+var _ usagestore.UsageStore = (*Store)(nil)
+
+// New returns a store that has not connected yet. Close it when you are done.
+func New(config Config) (*Store, error) {
+	config, err := config.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("dbi: %w", err)
+	}
+	s := &Store{config: config, outage: newOutage(), closed: make(chan struct{})}
+	if config.SpoolDir != "" {
+		if s.spool, err = spool.New(config.SpoolDir, config.Logger); err != nil {
+			return nil, fmt.Errorf("dbi: Config.SpoolDir: %w", err)
+		}
+		s.replayer = newReplayer(s.spool)
+	}
+	if config.Backend == SQLite {
+		s.db, err = newSQLite(config)
+	} else {
+		s.db, err = newPostgres(config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("dbi: %w", err)
+	}
+	s.queue = newQueue(config, s.spool, s.drain)
+	s.life, s.end = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// Store implements [usagestore.UsageStore]. It ignores ctx, and waits for at most
+// [Config.WriteTimeout].
+//
+// The event is cleaned first: NUL and invalid UTF-8 become U+FFFD, text is cut to
+// 1,024 bytes (RouteURL and ErrorMessage to 4,096), and a number that is not
+// finite, is beyond 10^12 or does not fit its column becomes zero, with a note in
+// ErrorMessage.
+//
+// An error means that the event is lost, unless it is
+// [usagestore.ErrOutcomeUnknown]. After Close, events go to the spool if there is one.
+func (s *Store) Store(_ context.Context, event usagestore.Event) (usagestore.Result, error) {
+	r := newRecord(&event)
+	result := usagestore.Result{RequestID: r.event.RequestID}
+
+	if s.config.FlushInterval > 0 {
+		switch err := s.enqueue(r); {
+		case err == nil:
+			result.Queued = true
+			return result, nil
+		case s.spool == nil:
+			s.counts.lost.Add(1)
+			return result, err
+		}
+		// The disk is full, or the store closed. Do not acknowledge what is nowhere.
+	}
+
+	if err := s.writeNow(r); err != nil {
+		r.failure = &failure{text: err.Error()}
+		s.settle([]*record{r}, nil)
+		if s.spool == nil {
+			return result, err
+		}
+	}
+	result.ID, result.Spooled = r.id, r.spooled
+	return result, r.lost
+}
+
+// enqueue is the write-behind path.
+func (s *Store) enqueue(r *record) error {
+	var timeout <-chan time.Time
+	for {
+		room, err := s.queue.addBehind(r)
+		if room == nil {
+			return err
+		}
+		if timeout == nil {
+			timeout = time.After(s.config.WriteTimeout)
+		}
+		select {
+		case <-room:
+			if f := s.outage.check(false); f != nil {
+				return f.err() // room was made by losing events
+			}
+		case <-timeout:
+			return fmt.Errorf("usage queue still full after %v (MaxQueued is %d)", s.config.WriteTimeout, s.config.MaxQueued)
+		}
+	}
+}
+
+// writeNow is the synchronous path. A caller who finds no write under way does the
+// writing, which spares a lone caller two goroutine switches.
+func (s *Store) writeNow(r *record) error {
+	b, first, err := s.queue.addAwaited(r)
+	if err != nil {
+		return err
+	}
+	if first {
+		s.writeBatch(s.queue.take())
+		s.queue.handOver()
+	}
+	<-b.settled
+	return nil
+}
+
+// Flush implements [usagestore.UsageStore]. If ctx ends first, the writing goes on.
+// It does not wait for the spool to be replayed.
+func (s *Store) Flush(ctx context.Context) (usagestore.FlushResult, error) {
+	var sum usagestore.FlushResult
+	batches := s.queue.flush(false)
+	for i, b := range batches {
+		if err := wait(ctx, b.reported); err != nil {
+			return sum, errors.Join(err, lossOf(batches[:i]))
+		}
+		sum.Written += b.result.Written
+		sum.Spooled += b.result.Spooled
+		sum.Lost += b.result.Lost
+	}
+	return sum, lossOf(batches)
+}
+
+// lossOf returns an error if settled batches have lost any event.
+func lossOf(batches []*batch) error {
+	var lost int
+	var cause error
+	for _, b := range batches {
+		if b.result.Lost > 0 {
+			lost, cause = lost+b.result.Lost, b.lastLoss
+		}
+	}
+	if lost == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d usage events lost: %w", lost, cause)
+}
+
+// Ping connects, unless the backoff is running, and checks that the server answers.
+func (s *Store) Ping(ctx context.Context) error {
+	return s.use(ctx, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, s.config.WriteTimeout)
+		defer cancel()
+		return s.db.ping(ctx)
+	})
+}
+
+// Disconnect flushes and drops the connections. The next use makes new ones.
+func (s *Store) Disconnect(ctx context.Context) error {
+	_, err := s.Flush(ctx)
+	if s.life.Err() != nil {
+		return err
+	}
+	err = errors.Join(err, s.releaseSpool(ctx))
+	s.db.disconnect()
+	return err
+}
+
+// Close implements [usagestore.UsageStore]. It fails if a queued event was lost, or
+// if ctx ends first; the closing then goes on. What is in the spool stays there,
+// for the next store.
+func (s *Store) Close(ctx context.Context) error {
+	s.closing.Do(func() { go s.shutDown(s.queue.flush(true)) })
+	if err := wait(ctx, s.closed); err != nil {
+		return fmt.Errorf("usage store still closing: %w", err)
+	}
+	// Bounded, because the caller may be OnLost itself.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = wait(ctx, s.losses.idle())
+	return s.closeErr
+}
+
+func (s *Store) shutDown(batches []*batch) {
+	defer close(s.closed)
+	s.replayer.stop()
+	for _, b := range batches {
+		<-b.settled
+	}
+	// A replay that is getting somewhere may finish its batch: one that is cut off
+	// repeats the lines that have no request id.
+	if s.outage.check(true) != nil {
+		s.end()
+	}
+	released := s.releaseSpool(context.Background())
+	s.end()
+	<-s.workers.close()
+	s.closeErr = errors.Join(lossOf(batches), released, s.db.close())
+}
+
+// wait prefers done to ctx when both are ready.
+func wait(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	default:
+		return ctx.Err()
+	}
+}
+
+// Format prints the store without its DSN.
+func (s *Store) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.LogValue().String()) }
+
+// LogValue logs the store without its DSN.
+func (s *Store) LogValue() slog.Value {
+	return slog.StringValue("dbi.Store(" + string(s.config.Backend) + ")")
+}

@@ -1,0 +1,129 @@
+package spool
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// MaxLineBytes is the longest line that a [Reader] returns. A batch also ends
+// early once it holds this much.
+const MaxLineBytes = 4 << 20
+
+// cursor is a position in a claimed file whose lock we hold.
+type cursor struct {
+	dir  *Dir
+	file *os.File
+	size int64
+
+	consumed int64 // the lines before this offset are dealt with
+	returned int64 // the end of the last batch
+
+	in    *bufio.Reader
+	batch []byte
+}
+
+func newCursor(dir *Dir, f *os.File) (*cursor, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return &cursor{dir: dir, file: f, size: info.Size(), in: bufio.NewReaderSize(nil, 32<<10)}, nil
+}
+
+func (c *cursor) section(from, to int64) io.Reader { return io.NewSectionReader(c.file, from, to-from) }
+
+// read returns the next batch. It is empty at the end of the file, and after a
+// line that was too long.
+func (c *cursor) read(limit int) ([][]byte, error) {
+	c.in.Reset(c.section(c.consumed, c.size))
+	c.returned, c.batch = c.consumed, c.batch[:0]
+
+	var lines [][]byte
+	for len(lines) < limit && len(c.batch) < MaxLineBytes && c.returned < c.size {
+		line, length, err := c.readLine()
+		switch {
+		case err != nil:
+			return nil, err
+		case length > MaxLineBytes && len(lines) > 0:
+			return lines, nil
+		case length > MaxLineBytes:
+			return nil, c.rejectLong(length)
+		}
+		c.returned += length
+		// An editor may add a byte order mark, and a crash a run of NULs.
+		if line = bytes.Trim(line, " \t\r\n\x00\ufeff"); len(line) > 0 {
+			lines = append(lines, line)
+		}
+	}
+	return lines, nil
+}
+
+// readLine returns the next line, or the start of a long one, and its whole length.
+func (c *cursor) readLine() (line []byte, length int64, err error) {
+	start := len(c.batch)
+	for {
+		part, err := c.in.ReadSlice('\n')
+		if length += int64(len(part)); length <= MaxLineBytes {
+			c.batch = append(c.batch, part...)
+		}
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+		case errors.Is(err, io.EOF) && length > 0: // a last line needs no newline
+			return c.batch[start:], length, nil
+		default:
+			return c.batch[start:], length, err
+		}
+	}
+}
+
+func (c *cursor) rejectLong(length int64) error {
+	line := io.MultiReader(c.section(c.returned, c.returned+length), strings.NewReader("\n"))
+	if err := c.dir.appendTo(c.dir.rejected(), line); err != nil {
+		return err
+	}
+	c.dir.log.Warn("usage spool: a line is too long, and is kept under rejected/", "bytes", length)
+	c.returned += length
+	return nil
+}
+
+// advance consumes the last batch, and reports whether that was the end.
+func (c *cursor) advance() bool {
+	c.consumed = c.returned
+	return c.consumed == c.size
+}
+
+// close removes the consumed lines and lets go of the lock.
+func (c *cursor) close() error {
+	var err error
+	switch c.consumed {
+	case c.size:
+		err = errors.Join(os.Remove(c.file.Name()), syncDir(c.dir.path))
+	case 0:
+	default:
+		err = c.trim()
+	}
+	return errors.Join(err, c.file.Close())
+}
+
+// trim replaces the file with what is left of it. A crash leaves the old file or
+// the new one, each of them whole.
+func (c *cursor) trim() error {
+	path := filepath.Join(c.dir.path, temporaryName())
+	rest, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode) //nolint:gosec // our own name
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(rest, c.section(c.consumed, c.size))
+	if err = errors.Join(err, rest.Sync(), rest.Close()); err == nil {
+		err = os.Rename(path, c.file.Name())
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return syncDir(c.dir.path)
+}

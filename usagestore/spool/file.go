@@ -1,0 +1,99 @@
+package spool
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const (
+	fileMode = 0o600
+	dirMode  = 0o700
+)
+
+// errTaken means that another process holds a file, or has moved it.
+var errTaken = errors.New("the spool file is held by another process")
+
+// own opens path and takes its lock, without waiting.
+func own(path string, flags int) (*os.File, error) {
+	f, err := os.OpenFile(path, flags, fileMode) //nolint:gosec // the directory is the user's choice
+	if errors.Is(err, fs.ErrNotExist) && flags&os.O_CREATE == 0 {
+		return nil, errTaken
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = tryLock(f); err == nil {
+		err = stillAt(f, path)
+	}
+	if err != nil {
+		_ = f.Close() // nothing was written
+		return nil, err
+	}
+	return f, nil
+}
+
+// stillAt checks that the last owner of f did not rename or replace it.
+func stillAt(f *os.File, path string) error {
+	opened, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	named, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(opened, named) {
+		return errTaken
+	}
+	return err
+}
+
+// create returns a locked file to append to: the named one or, rather than wait
+// for that, a new one.
+func create(dir, name string) (*os.File, error) {
+	if err := makeDir(dir); err != nil {
+		return nil, err
+	}
+	for {
+		f, err := own(filepath.Join(dir, name), os.O_RDWR|os.O_APPEND|os.O_CREATE)
+		if !errors.Is(err, errTaken) {
+			return f, err
+		}
+		name = uniqueName()
+	}
+}
+
+// move renames a file, unless someone holds it.
+func move(from, to string) (bool, error) {
+	f, err := own(from, os.O_RDWR)
+	if errors.Is(err, errTaken) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	err = os.Rename(from, to)
+	return err == nil, errors.Join(err, f.Close())
+}
+
+// makeDir is os.MkdirAll, with each new entry synced.
+func makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(path)
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path) //nolint:gosec // the directory is the user's choice
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,19 @@
+//go:build darwin || dragonfly || freebsd || linux || netbsd || openbsd
+
+package spool
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+const haveFlock = true
+
+func tryLock(f *os.File) error {
+	err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) //nolint:gosec // descriptors are small
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return errTaken
+	}
+	return os.NewSyscallError("flock", err)
+}

@@ -1,0 +1,12 @@
+//go:build !(darwin || dragonfly || freebsd || linux || netbsd || openbsd)
+
+package spool
+
+import (
+	"errors"
+	"os"
+)
+
+const haveFlock = false
+
+func tryLock(*os.File) error { return errors.ErrUnsupported }
