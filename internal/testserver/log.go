@@ -1,0 +1,33 @@
+package testserver
+
+import (
+	"log/slog"
+	"strings"
+	"sync"
+)
+
+// Log keeps what is logged, at every level. The zero value is ready to use.
+type Log struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+// Logger returns a logger that writes to l.
+func (l *Log) Logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+func (l *Log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *Log) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// Count returns how often text has been logged.
+func (l *Log) Count(text string) int { return strings.Count(l.String(), text) }

@@ -1,0 +1,106 @@
+// Package testserver gives tests real servers of their own, PostgreSQL and PgBouncer,
+// and a TCP link to them that can be cut or frozen. The servers run from the
+// installed binaries, on loopback, and leave nothing behind.
+//
+// Where a binary is missing, the test is skipped, loudly. With CI or
+// TOLLGATE_REQUIRE_SERVERS set, it fails.
+package testserver
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+)
+
+// Main is the TestMain of a package that uses [NewDatabase]. It stops the shared
+// server, and fails the run if a goroutine is left.
+func Main(m *testing.M) {
+	code := m.Run()
+	if shared != nil {
+		shared.destroy()
+	}
+	if err := goleak.Find(); code == 0 && err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+var warned sync.Map
+
+// find returns the path of a server's program.
+func find(t testing.TB, name string) string {
+	t.Helper()
+	candidates, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
+	slices.Reverse(candidates) // the newest first
+	for _, candidate := range append(candidates, name, "/usr/sbin/"+name) {
+		if path, err := exec.LookPath(candidate); err == nil && canRunServers {
+			return path
+		}
+	}
+
+	message := name + " is not installed (\"make test\" installs it)"
+	if os.Getenv("CI") != "" || os.Getenv("TOLLGATE_REQUIRE_SERVERS") != "" {
+		t.Fatal(message)
+	}
+	if _, again := warned.LoadOrStore(name, true); !again {
+		shout("SKIPPING tests: " + message)
+	}
+	t.Skip(message)
+	return ""
+}
+
+// shout also writes to the terminal, since go test hides the output of a package
+// that passes.
+func shout(message string) {
+	fmt.Fprintln(os.Stderr, message)
+	if tty, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		fmt.Fprintln(tty, message)
+		_ = tty.Close()
+	}
+}
+
+// Reference returns the path of a file among the data that the Perl modules produced,
+// which are kept beside the checkout. Without them, the test is skipped.
+func Reference(t testing.TB, name string) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	require.NoError(t, err)
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		data := filepath.Join(dir, "shared", "perl-data")
+		if _, err := os.Stat(data); err == nil {
+			return filepath.Join(data, name)
+		}
+	}
+	t.Skip("the Perl modules' reference data is not beside this checkout")
+	return ""
+}
+
+// FreePort returns a loopback port on which nothing listens.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// Await waits for a condition that is bound to come true. The limit is there to end
+// a test that hangs, not to time anything.
+func Await(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until " + what)
+		}
+	}
+}
