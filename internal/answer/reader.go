@@ -86,7 +86,7 @@ func (r *Reader) Scan(p []byte) []byte {
 	case wholeJSON:
 		r.json.Write(p)
 		switch {
-		case r.tally.previous.unfinished:
+		case r.tally.ollamaStream:
 			r.framing = jsonLines // Ollama's stream, under another content type
 		case r.json.Idle():
 			r.tally.finished = true

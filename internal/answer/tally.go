@@ -32,7 +32,8 @@ type tally struct {
 
 	failed                      bool
 	failureType, failureMessage []byte
-	ollamaDone, finished        bool
+	ollamaStream, ollamaDone    bool
+	finished                    bool
 
 	doc      document // being read
 	previous document
@@ -46,7 +47,7 @@ type steps struct{ input, output float64 }
 type document struct {
 	deltaBytes, wholeTextBytes int64
 	hasChoice, hasUsage        bool
-	hasOutput, unfinished      bool
+	hasOutput                  bool
 	failed, itemIsCall         bool
 	finalCalls                 int64
 
@@ -127,7 +128,7 @@ func (t *tally) literal(f field, text []byte) {
 	switch {
 	case f == done:
 		t.ollamaDone = string(text) == "true"
-		t.doc.unfinished = !t.ollamaDone
+		t.ollamaStream = t.ollamaStream || !t.ollamaDone
 	case string(text) != "null":
 		t.number(f, text)
 	}

@@ -33,8 +33,8 @@ type batch struct {
 	timer      *time.Timer
 	due, taken bool
 
-	// The outcome is set before settled is closed. reported is closed after that,
-	// when OnLost has been told of any loss.
+	// The outcome is set before settled is closed. reported is closed once OnLost
+	// has been told of any loss.
 	result            usagestore.FlushResult
 	lastLoss          error
 	settled, reported chan struct{}

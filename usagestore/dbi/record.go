@@ -1,6 +1,7 @@
 package dbi
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/column"
@@ -9,7 +10,6 @@ import (
 
 var (
 	table                = column.Of[usagestore.Event]()
-	modelColumn          = table.Only("model")
 	requestedModelColumn = table.Only("requested_model")
 )
 
@@ -55,10 +55,8 @@ func (r *record) clean() {
 		e.CreatedAt = time.Now()
 	}
 	e.CreatedAt = e.CreatedAt.UTC().Truncate(time.Microsecond)
-	if e.RequestedModel == "" && r.nulls&modelColumn == 0 {
-		e.RequestedModel = e.Model
-		r.nulls &^= requestedModelColumn
-	}
+	e.RequestedModel = cmp.Or(e.RequestedModel, e.Model)
+	r.nulls &^= requestedModelColumn
 }
 
 func (r *record) row() column.Row { return table.Row(&r.event, r.nulls) }

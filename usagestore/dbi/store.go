@@ -1,6 +1,7 @@
 package dbi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -147,7 +148,7 @@ func (s *Store) Flush(ctx context.Context) (usagestore.FlushResult, error) {
 	var sum usagestore.FlushResult
 	batches := s.queue.flush(false)
 	for i, b := range batches {
-		if err := wait(ctx, b.reported); err != nil {
+		if err := cmp.Or(wait(ctx, b.settled), wait(ctx, b.reported)); err != nil {
 			return sum, errors.Join(err, lossOf(batches[:i]))
 		}
 		sum.Written += b.result.Written

@@ -1,0 +1,57 @@
+package memory_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/tollgate/tollgate/tokenstore"
+	"github.com/tollgate/tollgate/tokenstore/memory"
+	"github.com/tollgate/tollgate/tokenstore/tokenstoretest"
+)
+
+func TestConformance(t *testing.T) {
+	tokenstoretest.Run(t, func(*testing.T) tokenstoretest.Fixture {
+		store := memory.New()
+		return tokenstoretest.Fixture{
+			Store:      store,
+			Issue:      store.AddHash,
+			Revoke:     func(hash tokenstore.Hash) { store.RevokeHash(hash); store.Notify() },
+			Disconnect: store.Disconnect,
+			Reconnect:  store.Reconnect,
+		}
+	})
+}
+
+func TestATokenLasts900SecondsByDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.New()
+		store.Add("t", tokenstore.Row{})
+		time.Sleep(900*time.Second - 1)
+		_, found, _ := store.Lookup(t.Context(), tokenstore.HashToken("t"))
+		assert.True(t, found)
+		time.Sleep(1)
+		_, found, _ = store.Lookup(t.Context(), tokenstore.HashToken("t"))
+		assert.False(t, found)
+	})
+}
+
+func TestOnlyNotifyAndDisconnectInvalidate(t *testing.T) {
+	store := memory.New()
+	var heard []tokenstore.Reason
+	store.OnInvalidate(func(inv tokenstore.Invalidation) { heard = append(heard, inv.Reason) })
+	store.Add("t", tokenstore.Row{})
+	store.Revoke("t")
+	store.Notify()
+	store.Disconnect()
+	_, _, _ = store.Lookup(t.Context(), tokenstore.Hash{})
+	store.Reconnect()
+	_, _, _ = store.Lookup(t.Context(), tokenstore.Hash{})
+
+	assert.Equal(t, []tokenstore.Reason{tokenstore.ReasonNotify, tokenstore.ReasonDisconnect}, heard)
+	assert.Equal(t, 1, store.Lookups())
+	assert.Equal(t, "memory.Store memory.Store", fmt.Sprintf("%+v %#v", store, store))
+}

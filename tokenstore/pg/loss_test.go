@@ -1,0 +1,224 @@
+package pg_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/tokenstore"
+	"github.com/tollgate/tollgate/tokenstore/pg"
+)
+
+func TestAStoppedServer(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewPostgres(t)
+	db := withTokens(t, server.Database("postgres"))
+	var log testserver.Log
+	g := newGate(t, pg.Config{DSN: db.DSN(), Logger: log.Logger()})
+	assert.False(t, g.Available())
+	assert.Equal(t, 200, g.status("T"))
+	up := g.Stats()
+
+	server.Stop()
+	g.await(t, "T", 503)
+	assert.Equal(t, 503, g.status("unknown"))
+	assert.Equal(t, 401, g.status(""))
+	require.ErrorIs(t, g.Poll(t.Context()), tokenstore.ErrUnavailable)
+	testserver.Await(t, "a reconnect has failed", func() bool { return strings.Contains(g.Stats().LastError, "not reachable") })
+	assert.True(t, g.Stats().Since.After(up.Since))
+
+	server.Start(t)
+	g.await(t, "T", 200)
+	assert.Equal(t, 1, log.Count("token store unavailable"), log.String())
+	assert.Equal(t, 2, log.Count("token store connected"))
+	assert.Equal(t, 3, log.Count("\n"))
+	assert.Empty(t, g.Stats().LastError)
+}
+
+func TestLosingEitherConnectionLosesBoth(t *testing.T) {
+	t.Parallel()
+	for name, order := range map[string]string{"listener": "min", "reader": "max"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := newDatabase(t)
+			issue(t, db, "U")
+			g := newGate(t, pg.Config{DSN: db.DSN()})
+			assert.Equal(t, 200, g.status("T"))
+
+			db.KillSessions(t, "backend_start = (SELECT "+order+"(backend_start) FROM pg_stat_activity "+
+				"WHERE datname = current_database() AND application_name = 'tollgate')")
+			g.await(t, "T", 503)
+			revoke(t, db, "T")
+			testserver.Await(t, "the store is back", g.Available)
+			assert.Equal(t, 401, g.status("T"), "revoked in the gap")
+			assert.Equal(t, 2, db.Sessions(t, anySession))
+
+			assert.Equal(t, 200, g.status("U"))
+			revoke(t, db, "U")
+			require.NoError(t, g.Poll(t.Context()))
+			assert.Equal(t, 401, g.status("U"))
+		})
+	}
+}
+
+func TestAFrozenLinkEndsTheLease(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	link := testserver.NewLink(t, db)
+	g := newGate(t, pg.Config{DSN: link.DSN()})
+	assert.Equal(t, 200, g.status("T"))
+
+	link.Freeze()
+	revoke(t, db, "T")
+	time.Sleep(3 * time.Second) // the promise itself; a slow machine only sleeps longer
+	assert.False(t, g.Available())
+	assert.Equal(t, 503, g.status("T"))
+
+	link.Restore()
+	g.await(t, "T", 401)
+}
+
+func TestTheLeaseLapsesWhileTheListenerIsStalled(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	store := newStore(t, pg.Config{DSN: db.DSN(), MaxSilence: time.Second})
+	resume := make(chan struct{})
+	defer close(resume)
+	store.OnInvalidate(func(tokenstore.Invalidation) { <-resume })
+	require.NoError(t, store.Poll(t.Context()))
+	revoke(t, db, "T")
+	testserver.Await(t, "the lease lapses", func() bool { return !store.Available() })
+}
+
+func TestHeartbeatsKeepAnIdleStoreAvailable(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	db.Exec(t, "ALTER DATABASE "+db.Name+" SET idle_session_timeout = '3s'")
+	g := newGate(t, pg.Config{DSN: db.DSN()})
+	assert.Equal(t, 200, g.status("T"))
+	time.Sleep(4 * time.Second)
+	assert.Equal(t, 200, g.status("T"))
+	assert.EqualValues(t, 1, g.Stats().Connects)
+	assert.EqualValues(t, 1, g.Stats().Lookups)
+}
+
+func TestAQueryTimeoutIsALoss(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	g := newGate(t, pg.Config{DSN: db.DSN(), QueryTimeout: 500 * time.Millisecond})
+	assert.Equal(t, 200, g.status("T"))
+
+	release := db.Lock(t, "access_tokens")
+	assert.Equal(t, 503, g.status("other"))
+	assert.Zero(t, g.auth.Stats().CacheSize)
+	testserver.Await(t, "the query is cancelled", func() bool { return db.Sessions(t, waitingOnLock) == 0 })
+	release()
+	g.await(t, "T", 200)
+	assert.EqualValues(t, 2, g.Stats().Connects)
+}
+
+func TestAQueryErrorFailsOnlyItsLookups(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	var log testserver.Log
+	g := newGate(t, pg.Config{DSN: db.DSN(), Logger: log.Logger()})
+	assert.Equal(t, 200, g.status("T"))
+
+	db.Exec(t, `ALTER VIEW token_auth RENAME TO kept; CREATE VIEW token_auth AS
+		SELECT token_hash, token_hash::int::text AS model, provider, expires_at FROM kept`)
+	for range 3 {
+		_, _, err := g.Lookup(t.Context(), tokenstore.HashToken("T"))
+		assert.Equal(t, tokenstore.ErrUnavailable, err)
+	}
+	assert.Equal(t, 200, g.status("T"), "the cache stays")
+	assert.Equal(t, 1, log.Count("lookups fail"))
+	assert.Contains(t, log.String(), "invalid input syntax")
+	assert.NotContains(t, log.String(), digits("T"))
+
+	db.Exec(t, `DROP VIEW token_auth; ALTER VIEW kept RENAME TO token_auth`)
+	assert.Equal(t, 401, g.status("unknown"))
+	assert.Equal(t, 1, log.Count("lookups work again"))
+	assert.EqualValues(t, 1, g.Stats().Connects)
+	assert.EqualValues(t, 3, g.Stats().FailedQueries)
+}
+
+func TestLookupsWaitForAnAttemptButNotForTheBackoff(t *testing.T) {
+	t.Parallel()
+	link := testserver.NewLink(t, newDatabase(t))
+	link.Freeze()
+	g := newGate(t, pg.Config{DSN: link.DSN(), ConnectTimeout: time.Minute})
+	g.Start()
+	status := make(chan int)
+	go func() { status <- g.status("T") }()
+	testserver.Await(t, "the lookup waits", func() bool { return g.Stats().Lookups == 1 && link.Dials() == 1 })
+	link.Restore()
+	assert.Equal(t, 200, <-status)
+
+	link.Down()
+	g.await(t, "T", 503)
+	before := link.Dials()
+	for range 1000 {
+		assert.Equal(t, 503, g.status("T"))
+	}
+	assert.Less(t, link.Dials()-before, 10)
+}
+
+func TestAStandbyIsRefusedUntilItIsPromoted(t *testing.T) {
+	t.Parallel()
+	primary := testserver.NewPostgres(t)
+	first := withTokens(t, primary.Database("postgres"))
+	standby := primary.NewStandby(t)
+	second := standby.Database("postgres")
+
+	alone := newGate(t, pg.Config{DSN: second.DSN()})
+	assert.Equal(t, 503, alone.status("T"))
+	listed := newGate(t, pg.Config{DSN: testserver.HostList(second, first)})
+	assert.Equal(t, 200, listed.status("T"))
+	assert.Equal(t, 2, first.Sessions(t, anySession))
+
+	primary.Stop()
+	listed.await(t, "T", 503)
+	standby.Promote(t)
+	for _, g := range []gate{alone, listed} {
+		g.await(t, "T", 200)
+	}
+	revoke(t, second, "T")
+	require.NoError(t, listed.Poll(t.Context()))
+	assert.Equal(t, 401, listed.status("T"))
+}
+
+func TestAFrozenFirstHostDoesNotHideTheSecond(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	frozen := testserver.NewLink(t, db)
+	frozen.Freeze()
+	g := newGate(t, pg.Config{DSN: testserver.HostList(frozen.Database, db), ConnectTimeout: time.Second})
+	g.await(t, "T", 200)
+	assert.Equal(t, 1, frozen.Dials(), "the second connection goes straight to the first one's server")
+}
+
+func TestCloseLeavesNothing(t *testing.T) { // TestMain looks for goroutines
+	t.Parallel()
+	db := newDatabase(t)
+	for name, before := range map[string]func(gate, *testserver.Link){
+		"never started": func(gate, *testserver.Link) {},
+		"connected":     func(g gate, _ *testserver.Link) { g.status("T") },
+		"frozen":        func(g gate, link *testserver.Link) { g.status("T"); link.Freeze(); go g.status("other") },
+		"connecting":    func(g gate, link *testserver.Link) { link.Freeze(); g.Start() },
+		"backing off":   func(g gate, link *testserver.Link) { link.Down(); g.status("T") },
+	} {
+		link := testserver.NewLink(t, db)
+		g := newGate(t, pg.Config{DSN: link.DSN()})
+		before(g, link)
+		require.NoError(t, g.Close())
+		g.Start()
+		assert.False(t, g.Available(), name)
+		assert.Equal(t, 503, g.status("T"), name)
+		link.Restore()
+		testserver.Await(t, "the sessions are gone", func() bool { return db.Sessions(t, anySession) == 0 })
+	}
+}

@@ -1,0 +1,135 @@
+package dbi_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/dbi"
+)
+
+// commit ends the message that commits. "READ COMMITTED" does not match it.
+const commit = "COMMIT\x00"
+
+func TestALostAnswerToCommit(t *testing.T) {
+	db, link := behindLink(t)
+	now := db.prepared(dbi.Config{DSN: link.DSN()})
+	sprung := link.Trap(commit, testserver.LoseAnswer)
+	storeAll(t, now, event(0))
+	<-sprung
+	db.assertOnceEach(1)
+
+	later := db.prepared(dbi.Config{DSN: link.DSN(), FlushInterval: time.Hour})
+	sprung = link.Trap(commit, testserver.LoseAnswer)
+	storeAll(t, later, events(1, 6)...)
+	assert.Equal(t, usagestore.FlushResult{Written: 5}, flush(t, later))
+	<-sprung
+	db.assertOnceEach(6)
+}
+
+func TestACommitThatArrivesAfterTheRetryHasBegun(t *testing.T) {
+	db, link := behindLink(t)
+	store := db.prepared(dbi.Config{DSN: link.DSN()})
+	link.Trap(commit, testserver.DelayMessage)
+	stored := make(chan error)
+	go func() {
+		_, err := store.Store(t.Context(), event(1))
+		stored <- err
+	}()
+	testserver.Await(t, "the retry waits for the first attempt", func() bool {
+		return db.server.Sessions(t, "wait_event = 'advisory'") == 1 || db.count() > 0
+	})
+	link.Restore()
+	require.NoError(t, <-stored)
+	testserver.Await(t, "the first attempt is over", func() bool { return db.server.Sessions(t, "state <> 'idle'") == 0 })
+	db.assertOnceEach(1)
+}
+
+func TestAFrozenWriteThatIsRetriedElsewhereAndThenThaws(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		text  string
+		fault testserver.Fault
+	}{
+		"before the rows": {"COPY", testserver.HoldMessage},
+		"among the rows":  {"COPY", testserver.HoldAnswer},
+		"before COMMIT":   {commit, testserver.HoldMessage},
+		"after COMMIT":    {commit, testserver.HoldAnswer},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db, link := behindLink(t)
+			store := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool, WriteTimeout: time.Second})
+			link.Trap(c.text, c.fault)
+			assert.True(t, storeAll(t, store, event(1)).Spooled)
+			db.awaitReplay(store) // while the first attempt still hangs
+			require.NoError(t, store.Close(t.Context()))
+
+			link.Restore()
+			testserver.Await(t, "the first attempt is over", func() bool { return db.server.Sessions(t, "true") == 0 })
+			db.assertOnceEach(1)
+		})
+	}
+}
+
+func TestAReplayThatHangsBlocksOthersOnlyBriefly(t *testing.T) {
+	db, link := behindLink(t)
+	other := db.prepared(dbi.Config{})
+	db.writeSpool("usage-spool-a-1.jsonl", linesOf(events(0, 5)...))
+	sprung := link.Trap(commit, testserver.HoldMessage)
+	hanging := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool, WriteTimeout: time.Second})
+	<-sprung
+	storeAll(t, other, event(5)) // the link still holds the session with the lock
+	db.awaitReplay(hanging)
+	link.Restore()
+	db.assertOnceEach(6)
+}
+
+func TestWithoutASpoolTheCallerIsToldWhenTheOutcomeIsUnknown(t *testing.T) {
+	db, link := behindLink(t)
+	for text, unknown := range map[string]bool{"COPY": false, commit: true} {
+		store := db.prepared(dbi.Config{DSN: link.DSN(), WriteTimeout: time.Second})
+		link.Trap(text, testserver.HoldMessage)
+		result, err := store.Store(t.Context(), event(1))
+		require.Error(t, err)
+		assert.Equal(t, "r1", result.RequestID)
+		if unknown {
+			require.ErrorIs(t, err, usagestore.ErrOutcomeUnknown)
+		} else {
+			require.NotErrorIs(t, err, usagestore.ErrOutcomeUnknown)
+		}
+	}
+}
+
+func TestNothingCountsAsCommittedWithoutTheSynchronousStandby(t *testing.T) {
+	t.Parallel()
+	primary := testserver.NewPostgres(t)
+	db := newPostgres(t, primary.Database("postgres"))
+	store := db.prepared(dbi.Config{SpoolDir: db.spool})
+	standby := primary.NewStandby(t)
+	primary.Set(t, "synchronous_standby_names", "standby")
+	standby.Stop()
+
+	stored := make(chan usagestore.Result, 1)
+	go func() {
+		result, _ := store.Store(t.Context(), event(1))
+		stored <- result
+	}()
+	// Cancelling the wait leaves the row on the primary alone, where the retry finds it.
+	for _, attempt := range []string{"COMMIT", "SELECT pg_logical%"} {
+		waiting := "wait_event = 'SyncRep' AND query LIKE '" + attempt + "'"
+		testserver.Await(t, "an attempt waits for the standby", func() bool { return len(stored) > 0 || db.server.Sessions(t, waiting) == 1 })
+		require.Empty(t, stored)
+		db.exec("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE " + waiting)
+	}
+	assert.True(t, (<-stored).Spooled)
+
+	standby.Start(t)
+	db.awaitReplay(store)
+	primary.Crash()
+	standby.Promote(t)
+	newPostgres(t, standby.Database("postgres")).assertOnceEach(1)
+}

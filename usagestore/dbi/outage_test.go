@@ -1,0 +1,200 @@
+package dbi_test
+
+import (
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/dbi"
+)
+
+// behindLink returns a PostgreSQL database, and a link to it for the store.
+func behindLink(t *testing.T) (*database, *testserver.Link) {
+	t.Helper()
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	return db, testserver.NewLink(t, db.server)
+}
+
+func TestADroppedConnectionCostsNothing(t *testing.T) {
+	db, link := behindLink(t)
+	var log testserver.Log
+	store := db.prepared(dbi.Config{DSN: link.DSN(), Logger: log.Logger()})
+
+	db.server.KillSessions(t, "true")
+	storeAll(t, store, event(1))
+	link.Down()
+	link.Restore()
+	report, err := store.Report(t.Context(), usagestore.Filter{})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, report.Totals.Requests)
+
+	require.NoError(t, store.Disconnect(t.Context()))
+	testserver.Await(t, "the sessions are gone", func() bool { return db.server.Sessions(t, "true") == 0 })
+	require.NoError(t, store.Ping(t.Context()))
+	assert.Empty(t, log.String())
+}
+
+func TestTheBackoffLeavesTheNetworkAlone(t *testing.T) {
+	db, link := behindLink(t)
+	var log testserver.Log
+	store := db.prepared(dbi.Config{DSN: link.DSN(), Logger: log.Logger()})
+	link.Down()
+	before := link.Dials()
+
+	for _, e := range events(0, 500) {
+		_, err := store.Store(t.Context(), e)
+		require.Error(t, err)
+		require.Regexp(t, `^usage database unreachable \(next connect attempt in \d+\.\ds\): .*connect`, err.Error())
+		require.NotErrorIs(t, err, usagestore.ErrOutcomeUnknown)
+	}
+	require.ErrorContains(t, store.Ping(t.Context()), "usage database unreachable")
+	_, err := store.Report(t.Context(), usagestore.Filter{})
+	require.ErrorContains(t, err, "usage database unreachable")
+	assert.Less(t, link.Dials()-before, 10)
+	assert.False(t, store.Stats().Up)
+	assert.NotEmpty(t, store.Stats().LastError)
+
+	link.Restore()
+	testserver.Await(t, "the backoff is over", func() bool { return store.Ping(t.Context()) == nil })
+	storeAll(t, store, event(500))
+	db.assertOnceEach(1)
+	assert.Equal(t, 1, log.Count(`level=WARN msg="usage database unreachable`))
+	assert.Equal(t, 1, log.Count("reachable again"))
+	assert.Equal(t, 2, log.Count("\n"))
+}
+
+func TestTheSpoolIsReplayedWithoutTraffic(t *testing.T) {
+	db, link := behindLink(t)
+	var log testserver.Log
+	now := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool, Logger: log.Logger()})
+	later := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool, FlushInterval: time.Hour})
+	link.Down()
+
+	assert.Equal(t, usagestore.Result{RequestID: "r4", Spooled: true}, storeAll(t, now, events(0, 5)...))
+	storeAll(t, later, events(5, 10)...)
+	assert.Equal(t, usagestore.FlushResult{Spooled: 5}, flush(t, later))
+	assert.EqualValues(t, 5, now.Stats().Spooled)
+	assert.Positive(t, now.Stats().SpoolBytes)
+
+	link.Restore()
+	db.awaitReplay(now)
+	db.awaitReplay(later)
+	db.assertOnceEach(10)
+	assert.EqualValues(t, 10, now.Stats().Replayed+later.Stats().Replayed)
+	assert.False(t, storeAll(t, now, event(10)).Spooled)
+	assert.Equal(t, 1, log.Count("level=WARN"))
+	assert.Contains(t, log.String(), db.spool)
+}
+
+func TestPrepareWhileTheDatabaseIsDown(t *testing.T) {
+	db, link := behindLink(t)
+	link.Down()
+	require.ErrorContains(t, db.newStore(dbi.Config{DSN: link.DSN()}).Prepare(t.Context()), "unreachable")
+
+	store := db.newStore(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool})
+	require.NoError(t, store.Prepare(t.Context()))
+	assert.False(t, store.Stats().Up)
+	assert.True(t, storeAll(t, store, event(1)).Spooled)
+	link.Restore()
+	db.awaitReplay(store)
+	db.assertOnceEach(1)
+}
+
+func TestAFrozenServerHoldsOnlyTheFirstCallers(t *testing.T) {
+	db, link := behindLink(t)
+	store := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool, WriteTimeout: time.Second})
+	link.Freeze()
+
+	var callers sync.WaitGroup
+	for _, e := range events(0, 10) {
+		callers.Go(func() {
+			result, err := store.Store(t.Context(), e)
+			assert.NoError(t, err)
+			assert.True(t, result.Spooled)
+		})
+	}
+	callers.Wait()
+	assert.Contains(t, store.Stats().LastError, "no answer within 1s")
+	assert.True(t, storeAll(t, store, events(10, 300)...).Spooled) // five minutes, if each were held
+	require.NoError(t, store.Close(t.Context()))
+
+	link.Restore()
+	replayAll(t, db.newStore(dbi.Config{SpoolDir: db.spool}))
+	db.assertOnceEach(300)
+}
+
+func TestALockThatOutlastsTheTimeout(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		store := db.prepared(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second})
+		release := db.lock()
+		assert.True(t, storeAll(t, store, events(0, 5)...).Spooled)
+		release()
+		db.awaitReplay(store)
+		db.assertOnceEach(5)
+	})
+}
+
+func TestAServerThatTurnsReadOnly(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewPostgres(t)
+	db := newPostgres(t, server.Database("postgres"))
+	var lost losses
+	store := db.prepared(dbi.Config{SpoolDir: db.spool, OnLost: lost.add})
+
+	server.Set(t, "default_transaction_read_only", "on")
+	assert.True(t, storeAll(t, store, events(0, 5)...).Spooled)
+	_, err := db.newStore(dbi.Config{SpoolDir: db.spool}).ReplaySpool(t.Context())
+	require.ErrorContains(t, err, "read-only")
+	server.Set(t, "default_transaction_read_only", "off")
+
+	db.awaitReplay(store)
+	db.assertOnceEach(5)
+	assert.Empty(t, lost.ids)
+}
+
+func TestWritesFindTheNewPrimary(t *testing.T) {
+	t.Parallel()
+	primary := testserver.NewPostgres(t)
+	newPostgres(t, primary.Database("postgres")).migrate()
+	standby := primary.NewStandby(t)
+	primary.Set(t, "synchronous_standby_names", "standby")
+	db := newPostgres(t, standby.Database("postgres"))
+	store := db.newStore(dbi.Config{DSN: testserver.HostList(db.server, primary.Database("postgres")), SpoolDir: db.spool})
+
+	assert.False(t, storeAll(t, store, events(0, 5)...).Spooled)
+	_, err := db.newStore(dbi.Config{}).Report(t.Context(), usagestore.Filter{})
+	require.NoError(t, err, "a standby can report")
+	primary.Crash()
+	assert.True(t, storeAll(t, store, events(5, 10)...).Spooled)
+	standby.Promote(t)
+	db.awaitReplay(store)
+	assert.False(t, storeAll(t, store, events(10, 15)...).Spooled)
+	db.assertOnceEach(15)
+}
+
+func TestASpoolThatCannotBeWritten(t *testing.T) {
+	db, link := behindLink(t)
+	now := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool})
+	later := db.prepared(dbi.Config{DSN: link.DSN(), SpoolDir: db.spool, FlushInterval: time.Hour})
+	require.NoError(t, os.RemoveAll(filepath.Dir(db.spool)))
+	require.NoError(t, os.WriteFile(filepath.Dir(db.spool), nil, 0o600))
+
+	assert.Equal(t, usagestore.Result{RequestID: "r1"}, storeAll(t, later, event(1)), "written at once, as it cannot be queued safely")
+	db.assertOnceEach(1)
+	require.ErrorContains(t, db.newStore(dbi.Config{SpoolDir: db.spool}).Prepare(t.Context()), "not a directory")
+
+	link.Down()
+	for _, store := range []*dbi.Store{now, later} {
+		_, err := store.Store(t.Context(), event(2))
+		require.ErrorContains(t, err, "usage database unreachable")
+		require.ErrorContains(t, err, "not a directory")
+	}
+}
