@@ -54,8 +54,10 @@ func (c command) report(ctx context.Context) (err error) {
 	// A mistyped name must not make an empty database, and report zero.
 	config := configured()
 	config.DisableAutoMigrate, config.SpoolDir = true, ""
-	if _, err := os.Stat(config.Path); config.Path != "" && err != nil {
-		return err
+	if path := config.SQLitePath(); path != "" {
+		if _, err := os.Stat(path); err != nil {
+			return err
+		}
 	}
 	store, err := dbi.New(config)
 	if err != nil {

@@ -79,6 +79,14 @@ func (c Config) Format(f fmt.State, verb rune) {
 // LogValue logs the configuration with its secrets masked.
 func (c Config) LogValue() slog.Value { return slog.AnyValue(c.masked()) }
 
+// SQLitePath returns the file that Path or DSN names, or "" if it is not for SQLite.
+func (c Config) SQLitePath() string {
+	if match := sqliteDSN.FindStringSubmatch(strings.TrimSpace(c.DSN)); match != nil {
+		return strings.TrimSpace(match[1] + match[2])
+	}
+	return c.Path
+}
+
 func (c Config) resolve() (Config, error) {
 	switch {
 	case c.FlushInterval < 0:
@@ -99,9 +107,9 @@ var sqliteDSN = regexp.MustCompile(`(?is)^dbi:SQLite(?:\([^)]*\))?:(?:(?:.*;)?\s
 
 func (c Config) resolveBackend() (Config, error) {
 	var inferred Backend
-	switch match := sqliteDSN.FindStringSubmatch(c.DSN); {
-	case match != nil:
-		path := strings.TrimSpace(match[1] + match[2])
+	switch {
+	case sqliteDSN.MatchString(c.DSN):
+		path := c.SQLitePath()
 		if c.Path != "" && c.Path != path {
 			return c, errors.New("Config.DSN and Config.Path name different files")
 		}

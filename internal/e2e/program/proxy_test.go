@@ -1,0 +1,148 @@
+package program_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tollgate/tollgate/internal/e2e/program"
+	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/usagestore"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+const (
+	chat   = "/v1/chat/completions"
+	answer = `{"choices":[],"usage":{"prompt_tokens":1000,"completion_tokens":10}}`
+)
+
+func finalReport(t *testing.T, p *program.Proxy) (report usagestore.Report) {
+	t.Helper()
+	_, printed, _ := strings.Cut(p.Stdout.String(), "usage report.\n")
+	require.NoError(t, json.Unmarshal([]byte(printed), &report), printed)
+	return report
+}
+
+func TestTheProxyWorksWithNoFlags(t *testing.T) {
+	p := program.StartProxy(t, program.Build(t, "proxy"))
+	printed, _, err := program.Run("", "sh", "-c", regexp.MustCompile(`(?m)^curl .*`).FindString(p.Stdout.String()))
+	require.NoError(t, err)
+	assert.Contains(t, printed, "demo model")
+	var said struct {
+		Usage struct {
+			Total int64 `json:"total_tokens"`
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(printed), &said))
+
+	_, stream := program.Send(t, p.URL+chat, p.Token, `{"stream":true,"messages":[{"content":"Hello"}]}`)
+	assert.True(t, strings.HasSuffix(stream, "data: [DONE]\n\n"))
+	status, _ := program.Send(t, p.URL+chat, p.Token, `{"model":"other"}`)
+	assert.Equal(t, 403, status)
+	status, _ = program.Send(t, p.URL+chat, "", `{"model":"demo"}`)
+	assert.Equal(t, 401, status)
+
+	assert.True(t, p.Ready(t))
+	vars := p.Vars(t)
+	assert.EqualValues(t, 2, vars.Meter.Events)
+	assert.EqualValues(t, 1, vars.Authorizer.Refusals["other_model"])
+	assert.True(t, vars.Usage.Up)
+
+	require.NoError(t, p.Stop(os.Interrupt))
+	totals := finalReport(t, p).Totals
+	assert.Positive(t, totals.TotalCostUSD)
+	assert.Equal(t, 2*said.Usage.Total, totals.TotalTokens)
+	assert.Empty(t, p.Stderr.String())
+}
+
+func TestTheProxyFinishesRunningRequestsOnSIGTERM(t *testing.T) {
+	var p *program.Proxy
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "/api"+chat+" Bearer sk-upstream", r.URL.Path+" "+r.Header.Get("Authorization"))
+		assert.NoError(t, p.Process.Signal(syscall.SIGTERM))
+		testserver.Await(t, "the proxy takes no more requests", func() bool {
+			_, _, err := program.Run("", "curl", p.URL)
+			return err != nil
+		})
+		fmt.Fprint(w, answer)
+	}))
+	defer upstream.Close()
+	t.Setenv("UPSTREAM_KEY", "sk-upstream")
+	p = program.StartProxy(t, program.Build(t, "proxy"), "-upstream", upstream.URL+"/api/v1/", "-key-env", "UPSTREAM_KEY", "-model", "m")
+
+	_, got := program.Send(t, p.URL+chat, p.Token, `{"model":"m"}`)
+	assert.JSONEq(t, answer, got)
+	require.NoError(t, p.Stop(syscall.Signal(0)))
+	assert.EqualValues(t, 1010, finalReport(t, p).Totals.TotalTokens)
+}
+
+func TestTheProxyAndTheAdminOnPostgreSQL(t *testing.T) {
+	db, admin := testserver.NewDatabase(t), program.Build(t, "admin")
+	dsn := fmt.Sprintf("dbi:Pg:host=127.0.0.1;port=%d;dbname=%s;user=postgres;password=hunter2", db.Port, db.Name)
+	manage := func(stdin, command string, args ...string) string {
+		stdout, stderr, err := program.Run(stdin, admin, append([]string{command, "-token-dsn", dsn}, args...)...)
+		require.NoError(t, err, stderr)
+		return strings.TrimSpace(stdout)
+	}
+	manage("", "init")
+	manage("", "init")
+
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "sk-upstream", r.Header.Get("X-Api-Key")+r.Header.Get("Authorization"))
+		fmt.Fprint(w, answer)
+	}))
+	defer upstream.Close()
+	t.Setenv("UPSTREAM_KEY", "sk-upstream")
+	routes := filepath.Join(t.TempDir(), "routes.json")
+	require.NoError(t, os.WriteFile(routes, fmt.Appendf(nil, `{
+		"good": {"url": %[1]q, "key_env": "UPSTREAM_KEY", "key_header": "X-Api-Key", "prices": {"m": {"Input": 2, "Output": 100}}},
+		"keyless": {"url": %[1]q, "key_env": "NOT_SET"},
+		"dead": {"url": "http://127.0.0.1:%[2]d"}}`, upstream.URL, testserver.FreePort(t)), 0o600))
+	p := program.StartProxy(t, program.Build(t, "proxy"), "-token-dsn", dsn, "-usage-dsn", dsn, "-routes", routes)
+
+	var tokens []string
+	for provider, want := range map[string]string{
+		"good": "200 " + answer, "unknown": `403 {"error":"forbidden: no route for this token"}`,
+		"keyless": `503 {"error":"backend unavailable"}`, "dead": `502 {"error":"backend unavailable"}`,
+	} {
+		token := manage("", "issue", "-model", "m", "-provider", provider, "-key-id", "alice", "-ttl", "1h")
+		status, body := program.Send(t, p.URL+"/api/chat", token, `{}`)
+		assert.Equal(t, want, fmt.Sprint(status, " ", strings.TrimSpace(body)))
+		tokens = append(tokens, token)
+	}
+
+	manage("", "revoke", tokens[0])
+	manage(tokens[1]+"\r\n", "revoke")
+	manage("", "revoke", "-key-id", "alice")
+	for _, token := range tokens {
+		testserver.Await(t, "the token is refused", func() bool {
+			status, _ := program.Send(t, p.URL+"/v1/models", token, "")
+			return status == 401
+		})
+	}
+	_, stderr, err := program.Run("", admin, "revoke", "-token-dsn", dsn, tokens[0])
+	require.Error(t, err)
+	assert.Equal(t, "admin: no such token\n", stderr)
+
+	_, vars := program.Send(t, p.OpsURL+"/debug/vars", "", "")
+	assert.NotContains(t, vars+p.Stderr.String(), "hunter2")
+	assert.True(t, p.Vars(t).Tokens.Listening)
+	db.KillSessions(t, "true")
+	testserver.Await(t, "the proxy is not ready", func() bool { return !p.Ready(t) })
+
+	require.NoError(t, p.Stop(os.Interrupt))
+	table, _, err := program.Run("", admin, "report", "-usage-dsn", dsn, "-since", "24h")
+	require.NoError(t, err)
+	assert.Regexp(t, `key +alice +4 +1010 +0 +0 +0 +0.003\n`, table)
+}

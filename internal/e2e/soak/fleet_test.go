@@ -1,0 +1,109 @@
+//go:build linux
+
+package soak_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tollgate/tollgate/internal/e2e/program"
+	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/sql"
+)
+
+type fleet struct {
+	*testing.T
+	primary  atomic.Pointer[testserver.Postgres]
+	standby  *testserver.Postgres // nil once it is promoted
+	upstream *httptest.Server
+	client   *http.Client
+	binary   string
+	nodes    [3]*node
+}
+
+// node is a proxy, with links of its own to both servers.
+type node struct {
+	proxy atomic.Pointer[program.Proxy]
+	links [2]*testserver.Link
+	args  []string
+}
+
+func newFleet(t *testing.T) *fleet {
+	t.Helper()
+	primary := testserver.NewPostgres(t, "fsync=on", "wal_keep_size=1GB", "wal_retrieve_retry_interval=200ms")
+	primary.Database("postgres").Exec(t, sql.Tokens)
+	f := &fleet{
+		T: t, standby: primary.NewStandby(t), upstream: httptest.NewServer(http.HandlerFunc(model)), binary: program.Build(t, "proxy"),
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: time.Minute},
+	}
+	t.Cleanup(f.upstream.Close)
+	f.primary.Store(primary)
+	primary.Set(t, "synchronous_standby_names", "standby")
+
+	for i := range f.nodes {
+		n := &node{links: [2]*testserver.Link{
+			testserver.NewLink(t, primary.Database("postgres")), testserver.NewLink(t, f.standby.Database("postgres")),
+		}}
+		dsn := testserver.HostList(n.links[0].Database, n.links[1].Database)
+		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", t.TempDir()}
+		n.proxy.Store(program.StartProxy(t, f.binary, n.args...))
+		f.nodes[i] = n
+	}
+	return f
+}
+
+func (f *fleet) await(what string, condition func(program.Vars) bool) {
+	f.Helper()
+	for _, n := range f.nodes {
+		testserver.Await(f, what, func() bool {
+			time.Sleep(20 * time.Millisecond)
+			return condition(n.proxy.Load().Vars(f))
+		})
+	}
+}
+
+// awaitCalm is for when the traffic has stopped.
+func (f *fleet) awaitCalm() {
+	f.Helper()
+	f.await("the spool has drained", func(v program.Vars) bool {
+		return v.Tokens.Available && v.Usage.Up && v.Usage.Queued == 0 && v.Usage.SpoolFiles == 0
+	})
+	f.client.CloseIdleConnections()
+	f.upstream.CloseClientConnections()
+	time.Sleep(time.Second) // for the proxies to notice
+}
+
+type resources struct {
+	goroutines, descriptors int
+	heapGoal                uint64 // twice the live heap, as of the last collection
+}
+
+func (f *fleet) resources() (all []resources) {
+	for _, n := range f.nodes {
+		proxy := n.proxy.Load()
+		descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", proxy.Process.Pid))
+		require.NoError(f, err)
+		vars := proxy.Vars(f)
+		all = append(all, resources{vars.Goroutines, len(descriptors), vars.Memstats.NextGC})
+	}
+	return all
+}
+
+func (f *fleet) checkResources(before []resources) {
+	for i, after := range f.resources() {
+		f.Logf("proxy %d: %+v before, %+v after", i, before[i], after)
+		const slack = 4 // the pool may have grown
+		assert.LessOrEqual(f, after.goroutines, before[i].goroutines+slack)
+		assert.LessOrEqual(f, after.descriptors, before[i].descriptors+slack)
+		assert.LessOrEqual(f, after.heapGoal, before[i].heapGoal+16<<20)
+		assert.Zero(f, f.nodes[i].proxy.Load().Vars(f).Usage.Lost)
+	}
+}

@@ -1,0 +1,157 @@
+//go:build linux
+
+package soak_test
+
+import (
+	"context"
+	crand "crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tollgate/tollgate/tokenstore"
+)
+
+// token is valid for certain until revoking, and revoked for certain from revoked on.
+// It is used only once its issue is committed.
+type token struct {
+	text              string
+	revoking, revoked time.Time
+}
+
+// observation is one request, as its client saw it. The upstream reports the serial
+// as the prompt's tokens, which ties rows to requests without trusting the proxy.
+type observation struct {
+	serial       int64
+	token        *token
+	began, ended time.Time
+	status       int // zero: no answer
+	requestID    string
+	whole        bool
+}
+
+func outputTokens(serial int64) int64 { return serial%97 + 1 }
+
+// model is the upstream.
+func model(w http.ResponseWriter, r *http.Request) {
+	var request struct {
+		Seed   int64
+		Stream bool
+	}
+	if json.NewDecoder(r.Body).Decode(&request) != nil {
+		return
+	}
+	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d}`, request.Seed, outputTokens(request.Seed))
+	if !request.Stream {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"choices":[{"message":{"content":"hello"}}],%s}`, usage)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for range 3 {
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"hello"}}]}`+"\n\n")
+		w.(http.Flusher).Flush()
+		time.Sleep(10 * time.Millisecond)
+	}
+	fmt.Fprintf(w, "data: {\"choices\":[],%s}\n\ndata: [DONE]\n\n", usage)
+}
+
+type traffic struct {
+	*fleet
+	serial int64
+
+	mu     sync.Mutex
+	tokens []*token
+	seen   []observation
+}
+
+// A token is issued every issueEvery. The newest few are valid, and clients go on
+// trying those that were revoked in the last eight seconds.
+const (
+	issueEvery  = 250 * time.Millisecond
+	validTokens = 8
+	triedTokens = validTokens + 32
+)
+
+func (tr *traffic) manageTokens(ctx context.Context) {
+	for ; ctx.Err() == nil; time.Sleep(issueEvery) {
+		issued := &token{text: crand.Text()}
+		if !tr.commit(ctx, `INSERT INTO access_tokens VALUES ('%s', 'm', 'p', 'k', now() + '1 day') ON CONFLICT DO NOTHING`, issued) {
+			return
+		}
+		tr.mu.Lock()
+		tr.tokens = append(tr.tokens, issued)
+		tr.mu.Unlock()
+
+		if oldest := len(tr.tokens) - 1 - validTokens; oldest >= 0 {
+			doomed := tr.tokens[oldest]
+			doomed.revoking = time.Now()
+			if tr.commit(ctx, `DELETE FROM access_tokens WHERE token_hash = '%s'`, doomed) {
+				doomed.revoked = time.Now()
+			}
+		}
+	}
+}
+
+// commit repeats a statement until the primary and its standby have it.
+func (tr *traffic) commit(ctx context.Context, statement string, t *token) bool {
+	script := "BEGIN READ WRITE; " + fmt.Sprintf(statement, tokenstore.HashToken(t.text).Hex()) +
+		"; SELECT pg_logical_emit_message(true, 'soak', ''); COMMIT"
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		if conn, err := pgconn.Connect(ctx, tr.primary.Load().Database("postgres").DSN()); err == nil {
+			err = conn.Exec(ctx, script).Close()
+			if _ = conn.Close(ctx); err == nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// sendRequests does not wait for answers, so a proxy that hangs still gets requests.
+func (tr *traffic) sendRequests(ctx context.Context, random *rand.Rand) {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		tr.mu.Lock()
+		tokens := tr.tokens
+		tr.mu.Unlock()
+		if len(tokens) == 0 {
+			continue
+		}
+		back := random.IntN(min(len(tokens), []int{validTokens, triedTokens}[random.IntN(2)]))
+		tr.serial++
+		seen := observation{serial: tr.serial, token: tokens[len(tokens)-1-back]}
+		url, streams := tr.nodes[random.IntN(len(tr.nodes))].proxy.Load().URL, random.IntN(2) == 0
+		clients.Go(func() {
+			seen.began = time.Now()
+			tr.send(&seen, url, streams)
+			seen.ended = time.Now()
+			tr.mu.Lock()
+			defer tr.mu.Unlock()
+			tr.seen = append(tr.seen, seen)
+		})
+	}
+}
+
+func (tr *traffic) send(seen *observation, url string, streams bool) {
+	body := fmt.Sprintf(`{"model":"m","seed":%d,"stream":%t}`, seen.serial, streams)
+	r, _ := http.NewRequest(http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
+	r.Header.Set("Authorization", "Bearer "+seen.token.text)
+	response, err := tr.client.Do(r)
+	if err != nil {
+		return
+	}
+	defer response.Body.Close()
+	seen.status, seen.requestID = response.StatusCode, response.Header.Get("X-Request-Id")
+	// As for an SDK, the content decides, and not how the connection ends.
+	answer, _ := io.ReadAll(response.Body)
+	seen.whole = seen.status == http.StatusOK && (json.Valid(answer) || strings.Contains(string(answer), "data: [DONE]"))
+}
