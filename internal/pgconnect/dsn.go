@@ -37,8 +37,8 @@ func parseDSN(text string) (dsn, error) {
 		// The rest of such a password would be read as the host or the database,
 		// and those are named in errors.
 		location, _, _ := strings.Cut(rest, "?")
-		if at := strings.LastIndexByte(location, '@'); at >= 0 && strings.ContainsAny(location[:at], "@/") {
-			return dsn{}, errors.New(`an "@" or "/" in the user, password or database of a URL must be percent-encoded`)
+		if at := strings.IndexByte(location, '@'); at >= 0 && (strings.Contains(location[:at], "/") || strings.Count(rest, "@") > 1) {
+			return dsn{}, errors.New(`in a URL, a "/" in the password and any "@" but the one before the host must be percent-encoded`)
 		}
 		return dsn{text: "postgres://" + rest, isURL: true}, nil
 	}

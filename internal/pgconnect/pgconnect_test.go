@@ -59,6 +59,7 @@ func TestErrorsNameTheCauseAndNoPassword(t *testing.T) {
 		"host=db password=hunter2 sslcrl=x":             "sslcrl",
 		"host=a,b hostaddr=127.0.0.1 password=hunter2":  "hostaddr",
 		"postgres://u:my@hunter2@db/x":                  "percent-encoded",
+		"postgres://u:a@hunter2?a=b@db/x":               "percent-encoded",
 		"postgres://u:12/hunter2@db/x":                  "percent-encoded",
 		"postgres://u:hunter2%zz@db/x":                  "URL",
 		"postgres://db/x?password=my&hunter2":           "URL",

@@ -84,6 +84,8 @@ type failure struct {
 	text  string
 	// final means that a reconnect would not help.
 	final bool
+	// slow means that the time ran out.
+	slow bool
 	// unknown means that the rows may exist all the same.
 	unknown bool
 }
@@ -114,7 +116,7 @@ func (s *Store) classify(err error) *failure {
 	}
 	_, inCommit := errors.AsType[commitError](err)
 	f.unknown = inCommit && f.transient()
-	if errors.Is(err, context.DeadlineExceeded) {
+	if f.slow = errors.Is(err, context.DeadlineExceeded); f.slow {
 		f.text = fmt.Sprintf("no answer within %v: %s", s.config.WriteTimeout, f.text)
 	}
 	return f

@@ -152,3 +152,15 @@ func TestWithoutOnLostTheLogHasTheEvent(t *testing.T) {
 		assert.NotContains(t, log.String(), db.dsn)
 	})
 }
+
+func TestCloseWaitsForASlowOnLost(t *testing.T) {
+	t.Parallel()
+	var lost losses
+	store := newSQLite(t).newStore(dbi.Config{FlushInterval: time.Hour, DisableAutoMigrate: true, OnLost: func(e usagestore.Event, err error) {
+		time.Sleep(10 * time.Millisecond)
+		lost.add(e, err)
+	}})
+	storeAll(t, store, events(0, 200)...)
+	require.ErrorContains(t, store.Close(t.Context()), "200 usage events lost")
+	assert.Len(t, lost.ids, 200)
+}

@@ -131,11 +131,33 @@ func TestAFrozenServerHoldsOnlyTheFirstCallers(t *testing.T) {
 	db.assertOnceEach(300)
 }
 
+func TestWithoutASpoolTooLaterCallersLeaveAFrozenServerAlone(t *testing.T) {
+	db, link := behindLink(t)
+	store := db.prepared(dbi.Config{DSN: link.DSN(), WriteTimeout: time.Second})
+	link.Freeze()
+	_, err := store.Store(t.Context(), event(0))
+	require.ErrorContains(t, err, "no answer within 1s")
+	dials := link.Dials()
+	testserver.Await(t, "the store tries again by itself", func() bool { return link.Dials() > dials+1 })
+
+	link.Restore()
+	testserver.Await(t, "the store is up", func() bool { return store.Stats().Up })
+	storeAll(t, store, event(1))
+	db.assertOnceEach(1)
+}
+
 func TestALockThatOutlastsTheTimeout(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
-		store := db.prepared(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second})
+		var log testserver.Log
+		store := db.prepared(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second, Logger: log.Logger()})
 		release := db.lock()
 		assert.True(t, storeAll(t, store, events(0, 5)...).Spooled)
+		recoveries := log.Count("reachable again")
+		for range 30 { // past the first backoff
+			_ = store.Ping(t.Context())
+			time.Sleep(50 * time.Millisecond)
+		}
+		assert.Equal(t, recoveries, log.Count("reachable again"), "a ping proves nothing about writes")
 		release()
 		db.awaitReplay(store)
 		db.assertOnceEach(5)

@@ -44,6 +44,9 @@ func classifyPostgres(err error) class {
 		strings.EqualFold(answer.SeverityUnlocalized, "PANIC") {
 		return unreachable
 	}
+	if answer.Routine == "ExecWithCheckOptions" { // a row security policy, with the code of a missing right
+		return rowRefused
+	}
 	if c, ok := postgresClasses[answer.Code]; ok {
 		return c
 	}

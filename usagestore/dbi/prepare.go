@@ -45,9 +45,9 @@ func (s *Store) Prepare(ctx context.Context) error {
 			return fmt.Errorf("usage spool: %w", err)
 		}
 	}
-	f := s.outage.check(false)
+	f := s.outage.backingOff()
 	if f == nil {
-		f = s.observe(ctx, s.migrate(ctx), false)
+		f = s.observe(ctx, reading, s.migrate(ctx))
 	}
 	switch {
 	case f != nil && ctx.Err() != nil:
@@ -55,7 +55,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 	case f != nil && (s.spool == nil || !f.transient()):
 		return f.err()
 	}
-	s.wakeReplayer()
+	s.wakeReplay()
 	return nil
 }
 

@@ -130,7 +130,8 @@ func TestARoleWithTheLeastRights(t *testing.T) {
 		db.exec(fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'hunter2'; GRANT INSERT, SELECT ON usage_events TO %[1]s;
 			GRANT USAGE ON SEQUENCE usage_events_id_seq TO %[1]s; ALTER ROLE %[1]s SET default_transaction_isolation = serializable`, role))
 		if rowSecurity { // under which COPY is refused
-			db.exec(`ALTER TABLE usage_events ENABLE ROW LEVEL SECURITY; CREATE POLICY everyone ON usage_events USING (true)`)
+			db.exec(`ALTER TABLE usage_events ENABLE ROW LEVEL SECURITY; CREATE POLICY everyone ON usage_events 
+				USING (true) WITH CHECK (model <> 'bad')`)
 		}
 		t.Setenv("USAGE_PASSWORD", "hunter2")
 		db.exercise(dbi.Config{User: role, PasswordEnv: "USAGE_PASSWORD", DisableAutoMigrate: !rowSecurity})

@@ -1,6 +1,7 @@
 package dbi
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -28,7 +29,6 @@ type batch struct {
 	size    int
 	records []*record
 	journal *spool.Journal
-	opened  time.Time
 
 	timer      *time.Timer
 	due, taken bool
@@ -100,17 +100,17 @@ func (q *queue) addBehind(r *record) (room <-chan struct{}, err error) {
 		kind = onDisk // fill it, rather than leave many small ones
 	}
 
+	if q.spool != nil {
+		q.line = r.appendLine(q.line[:0])
+	}
 	b := q.last(kind)
 	if b == nil {
-		if b, err = q.openBehind(kind); err != nil {
-			return nil, err
-		}
+		b, err = q.openBehind(kind)
+	} else if b.journal != nil {
+		err = b.journal.Write(q.line)
 	}
-	if b.journal != nil {
-		q.line = r.appendLine(q.line[:0])
-		if err := b.journal.Write(q.line); err != nil {
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
 	}
 	if kind == inMemory {
 		b.records = append(b.records, r)
@@ -120,11 +120,15 @@ func (q *queue) addBehind(r *record) (room <-chan struct{}, err error) {
 	return nil, nil
 }
 
+// openBehind starts a batch, with q.line in its journal.
 func (q *queue) openBehind(kind batchKind) (b *batch, err error) {
 	var journal *spool.Journal
 	if q.spool != nil {
 		if journal, err = q.spool.NewJournal(); err != nil {
 			return nil, err
+		}
+		if err := journal.Write(q.line); err != nil {
+			return nil, errors.Join(err, journal.Discard())
 		}
 	}
 	b = q.open(kind, journal)
@@ -149,7 +153,7 @@ func (q *queue) last(kind batchKind) *batch {
 }
 
 func (q *queue) open(kind batchKind, journal *spool.Journal) *batch {
-	b := &batch{kind: kind, journal: journal, opened: time.Now(), settled: make(chan struct{}), reported: make(chan struct{})}
+	b := &batch{kind: kind, journal: journal, settled: make(chan struct{}), reported: make(chan struct{})}
 	q.batches = append(q.batches, b)
 	return b
 }

@@ -93,13 +93,14 @@ func (r *record) key() repeatKey {
 // better than the one on request_id. No planner knows that of a fresh table, and
 // the wrong choice makes a replay quadratic.
 func findByTime(records []*record) bool {
-	ids := make(map[string]struct{}, len(records))
-	times := make(map[int64]struct{}, len(records))
+	ids, times := make(map[string]int, len(records)), make(map[int64]int, len(records))
+	var idPairs, timePairs int
 	for _, r := range records {
-		if r.event.RequestID != "" {
-			ids[r.event.RequestID] = struct{}{}
-			times[r.event.CreatedAt.UnixMicro()] = struct{}{}
+		if id, at := r.event.RequestID, r.event.CreatedAt.UnixMicro(); id != "" {
+			idPairs, timePairs = idPairs+ids[id], timePairs+times[at]
+			ids[id]++
+			times[at]++
 		}
 	}
-	return len(times) > len(ids)
+	return timePairs < idPairs
 }

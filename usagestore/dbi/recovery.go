@@ -2,27 +2,47 @@ package dbi
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
 // scanInterval keeps a busy store from listing the spool after every commit.
 const scanInterval = 250 * time.Millisecond
 
-// wakeReplayer has the spool replayed soon or, in an outage, when the backoff ends.
-func (s *Store) wakeReplayer() {
-	if r := s.replayer; r != nil {
-		r.start.Do(func() { s.workers.start(s.replayInBackground) })
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+// recovery is the goroutine that replays the spool and, in an outage, tries the
+// database each time the backoff ends. It starts when it is first needed.
+type recovery struct {
+	start sync.Once
+	wake  chan struct{}
+
+	stopping context.Context // ends when Close begins
+	stop     context.CancelFunc
+}
+
+func newRecovery() *recovery {
+	r := &recovery{wake: make(chan struct{}, 1)}
+	r.stopping, r.stop = context.WithCancel(context.Background())
+	return r
+}
+
+func (s *Store) wakeRecovery() {
+	r := s.recovery
+	r.start.Do(func() { s.workers.start(s.recoverInBackground) })
+	select {
+	case r.wake <- struct{}{}:
+	default:
 	}
 }
 
-// replayInBackground empties the spool whenever it is woken. In an outage it is
-// also the one that tries the database, so that no caller has to wait for that.
-func (s *Store) replayInBackground() {
-	r := s.replayer
+// wakeReplay has the spool, if there is one, replayed soon.
+func (s *Store) wakeReplay() {
+	if s.spool != nil {
+		s.wakeRecovery()
+	}
+}
+
+func (s *Store) recoverInBackground() {
+	r := s.recovery
 	stuck := false // on an error that is not an outage
 	for {
 		select {
@@ -36,13 +56,12 @@ func (s *Store) replayInBackground() {
 		}
 
 		err := s.replayAll()
-		if r.stopping.Err() != nil {
-			return
-		}
-		down := s.outage.check(true) != nil
 		switch {
-		case down:
-			s.probe()
+		case r.stopping.Err() != nil:
+			return
+		case s.outage.down() != nil: // and if the replay had nothing to try, a ping must do
+			_ = s.use(s.life, probing, s.ping)
+			s.wakeRecovery()
 			continue
 		case err != nil && !stuck:
 			s.config.Logger.Error("usage spool: the replay has stopped, and the spool is kept", "error", err)
@@ -53,27 +72,12 @@ func (s *Store) replayInBackground() {
 }
 
 func (s *Store) replayAll() error {
-	for {
-		result, _, err := s.replayOnce(s.life)
-		if err != nil || !result.Remaining {
+	for s.spool != nil {
+		if result, _, err := s.replayOnce(s.life); err != nil || !result.Remaining {
 			return err
 		}
 	}
-}
-
-// probe ends an outage that no replay can end, because there is nothing to replay.
-func (s *Store) probe() {
-	defer s.wakeReplayer() // to come back after the backoff, whoever started it
-	if s.outage.check(false) != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(s.life, s.config.WriteTimeout)
-	defer cancel()
-	f := s.ensureSchema(ctx)
-	if f == nil {
-		f = s.retry(ctx, func() *failure { return s.classify(s.db.ping(ctx)) })
-	}
-	_ = s.observe(s.life, f, true) // a server that is still read-only fails the next write
+	return nil
 }
 
 // sleep reports whether it slept to the end.

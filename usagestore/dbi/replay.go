@@ -3,8 +3,6 @@ package dbi
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 
 	"github.com/tollgate/tollgate/usagestore/spool"
 )
@@ -21,26 +19,13 @@ type ReplayResult struct {
 }
 
 type replayer struct {
-	turn   chan struct{} // held by whoever uses reader
+	turn   chan struct{} // held by whoever uses the other fields
 	reader *spool.Reader
-
-	start    sync.Once
-	wake     chan struct{}
-	stopping context.Context
-	cancel   context.CancelFunc
+	limit  int // less than replayBatch while a full batch takes too long
 }
 
 func newReplayer(dir *spool.Dir) *replayer {
-	r := &replayer{turn: make(chan struct{}, 1), reader: dir.NewReader(), wake: make(chan struct{}, 1)}
-	r.stopping, r.cancel = context.WithCancel(context.Background())
-	return r
-}
-
-// stop lets no further batch begin. r may be nil.
-func (r *replayer) stop() {
-	if r != nil {
-		r.cancel()
-	}
+	return &replayer{turn: make(chan struct{}, 1), reader: dir.NewReader(), limit: replayBatch}
 }
 
 // withReader runs fn when it has the reader to itself.
@@ -75,7 +60,7 @@ func (s *Store) ReplaySpool(ctx context.Context) (ReplayResult, error) {
 	}
 	defer release()
 	result, reported, err := s.replayOnce(ctx)
-	<-reported
+	s.awaitReports(ctx, reported)
 	return result, err
 }
 
@@ -87,7 +72,7 @@ func (s *Store) replayOnce(ctx context.Context) (result ReplayResult, reported c
 
 	var lost []*record
 	err = r.withReader(ctx, func() (err error) {
-		if r.stopping.Err() != nil {
+		if s.recovery.stopping.Err() != nil {
 			return ErrClosed
 		}
 		if result, lost, err = s.replayLines(ctx); err == nil {
@@ -104,7 +89,7 @@ func (s *Store) replayOnce(ctx context.Context) (result ReplayResult, reported c
 }
 
 func (s *Store) replayLines(ctx context.Context) (result ReplayResult, lost []*record, err error) {
-	lines, err := s.replayer.reader.Next(replayBatch)
+	lines, err := s.replayer.reader.Next(s.replayer.limit)
 	if err != nil || len(lines) == 0 {
 		return result, nil, err
 	}
@@ -122,14 +107,16 @@ func (s *Store) replayLines(ctx context.Context) (result ReplayResult, lost []*r
 		case ctx.Err() != nil:
 			return result, nil, context.Cause(ctx)
 		default:
+			if r.failure.slow {
+				s.replayer.limit = max(len(lines)/4, 1)
+			}
 			return result, nil, errors.New(r.failure.text) // the next replay will know the outcome
 		}
 	}
 	if len(rejected) > 0 {
-		if err := s.spool.Reject(rejected); err != nil {
-			return result, nil, fmt.Errorf("keeping lines under rejected/: %w", err)
-		}
+		s.reject(rejected)
 	}
+	s.replayer.limit = min(s.replayer.limit*5/4+1, replayBatch)
 	for _, cause := range batch.causes {
 		s.config.Logger.Warn("usage spool: a line cannot be read, and is kept under rejected/", "spool", s.config.SpoolDir, "cause", cause)
 	}

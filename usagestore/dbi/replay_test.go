@@ -194,3 +194,25 @@ func TestLiveWritesGetThroughDuringAReplay(t *testing.T) {
 		assert.Less(t, db.number("SELECT min(id) FROM usage_events WHERE request_id = 'r5000'"), backlog)
 	})
 }
+
+func TestAReplayGoesOnWhenRejectedCannotBeWritten(t *testing.T) {
+	db := newSQLite(t)
+	db.writeSpool("rejected", "a file in the way")
+	db.writeSpool(aFile, `{"model":"no request id"}`+"\nhalf a li\n")
+	var log testserver.Log
+	assert.Equal(t, dbi.ReplayResult{Replayed: 1, Consumed: 2}, replayAll(t, db.newStore(dbi.Config{SpoolDir: db.spool, Logger: log.Logger()})))
+	assert.Contains(t, log.String(), "half a li")
+}
+
+func TestAReplayThatIsTooSlowTakesSmallerBatches(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	db.migrate()
+	db.exec(`CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.05); RETURN NEW; END';
+		CREATE TRIGGER dawdle BEFORE INSERT ON usage_events FOR EACH ROW EXECUTE FUNCTION dawdle()`)
+	db.writeSpool(aFile, linesOf(events(0, 24)...))
+	store := db.newStore(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second})
+	require.NoError(t, store.Prepare(t.Context()))
+	db.awaitReplay(store)
+	db.assertOnceEach(24)
+}

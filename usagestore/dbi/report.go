@@ -21,8 +21,10 @@ func (s *Store) Report(ctx context.Context, filter usagestore.Filter) (usagestor
 	if filter.Limit < 0 {
 		return usagestore.Report{}, errors.New("dbi: Filter.Limit is negative")
 	}
-	if _, err := s.Flush(ctx); err != nil && ctx.Err() != nil { // OnLost has heard of any loss
-		return usagestore.Report{}, err
+	for _, b := range s.queue.flush(false) { // a loss is for OnLost to hear of
+		if err := wait(ctx, b.settled); err != nil {
+			return usagestore.Report{}, err
+		}
 	}
 
 	report := usagestore.Report{
@@ -32,7 +34,7 @@ func (s *Store) Report(ctx context.Context, filter usagestore.Filter) (usagestor
 		Until:   formatBound(filter.Until),
 	}
 	where := newConditions(filter, s.db.dialect())
-	err := s.use(ctx, func(ctx context.Context) error {
+	err := s.use(ctx, reading, func(ctx context.Context) error {
 		return s.db.read(ctx, func(tx session) error {
 			sums := newSums()
 			if err := sums.query(ctx, tx, where); err != nil {

@@ -22,14 +22,12 @@ func (s *Store) settle(records []*record, journal *spool.Journal) (lost []*recor
 
 	var spoolErr error
 	if s.spool != nil && len(refused) > 0 {
-		if err := s.spool.Reject(lines(refused)); err != nil {
-			s.config.Logger.Error("usage spool: refused events cannot be kept under rejected/", "error", err)
-		}
+		s.reject(lines(refused))
 	}
 	if s.spool != nil && len(postponed) > 0 {
 		// Copying them keeps a long outage in one file, not in one for each batch.
 		spoolErr = s.spool.Append(lines(postponed))
-		defer s.wakeReplayer()
+		defer s.wakeReplay()
 	}
 	switch {
 	case journal == nil:
@@ -61,38 +59,16 @@ func (s *Store) settle(records []*record, journal *spool.Journal) (lost []*recor
 	return lost
 }
 
+// reject keeps lines under rejected/ or, failing that, in the log. They must not
+// hold up a replay, which may be what frees the disk.
+func (s *Store) reject(text []byte) {
+	if err := s.spool.Reject(text); err != nil {
+		s.config.Logger.Error("usage spool: lines cannot be kept under rejected/", "error", err, "lines", string(text))
+	}
+}
+
 func (s *Store) release(journal *spool.Journal) {
 	if err := journal.Release(); err != nil {
 		s.config.Logger.Error("usage spool: queued events may not survive a power failure", "error", err)
 	}
-}
-
-// reportLost hands lost records to OnLost once start is closed, and then closes
-// done. It uses a goroutine of its own, so that OnLost cannot block the writer.
-func (s *Store) reportLost(lost []*record, start <-chan struct{}, done chan<- struct{}) {
-	if len(lost) == 0 {
-		close(done)
-		return
-	}
-	s.losses.start(func() {
-		defer close(done)
-		<-start
-		for _, r := range lost {
-			s.callOnLost(r)
-		}
-	})
-}
-
-func (s *Store) callOnLost(r *record) {
-	log := s.config.Logger.With("request_id", r.event.RequestID, "backend", s.config.Backend, "error", r.lost)
-	if s.config.OnLost == nil {
-		log.Error("usage event lost", "event", r.event)
-		return
-	}
-	defer func() {
-		if p := recover(); p != nil {
-			log.Error("usage event lost, and OnLost panicked", "event", r.event, "panic", p)
-		}
-	}()
-	s.config.OnLost(r.event, r.lost)
 }

@@ -29,6 +29,8 @@ type Stats struct {
 
 type counters struct {
 	written, spooled, lost, replayed, unreadable atomic.Int64
+
+	reported atomic.Int64 // calls of OnLost that have returned
 }
 
 // Stats returns the state and the counters. It lists the spool directory.
@@ -51,4 +53,12 @@ func (s *Store) Stats() Stats {
 		stats.SpoolFiles, stats.SpoolBytes, _ = s.spool.Backlog() // the replayer logs a directory that cannot be read
 	}
 	return stats
+}
+
+// throttle limits a log line to one a minute.
+type throttle struct{ minute atomic.Int64 }
+
+func (t *throttle) due() bool {
+	now := time.Now().Unix() / 60
+	return t.minute.Swap(now) != now
 }

@@ -1,7 +1,6 @@
 package dbi
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,9 +25,12 @@ type Store struct {
 	queue    *queue
 	outage   *outage
 	schema   migrator
+	recovery *recovery
 	replayer *replayer // nil without SpoolDir
 	losses   tasks     // calls of OnLost
 	counts   counters
+
+	spoolWarning throttle
 
 	// life ends during Close, once the queue is empty. Then Close waits for workers.
 	life    context.Context
@@ -48,7 +50,7 @@ func New(config Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("dbi: %w", err)
 	}
-	s := &Store{config: config, outage: newOutage(), closed: make(chan struct{})}
+	s := &Store{config: config, outage: newOutage(), recovery: newRecovery(), closed: make(chan struct{})}
 	if config.SpoolDir != "" {
 		if s.spool, err = spool.New(config.SpoolDir, config.Logger); err != nil {
 			return nil, fmt.Errorf("dbi: Config.SpoolDir: %w", err)
@@ -68,8 +70,8 @@ func New(config Config) (*Store, error) {
 	return s, nil
 }
 
-// Store implements [usagestore.UsageStore]. It ignores ctx, and waits for at most
-// [Config.WriteTimeout].
+// Store implements [usagestore.UsageStore]. It ignores ctx. A server that stops
+// answering holds it for [Config.WriteTimeout], and later calls not at all.
 //
 // The event is cleaned first: NUL and invalid UTF-8 become U+FFFD, text is cut to
 // 1,024 bytes (RouteURL and ErrorMessage to 4,096), and a number that is not
@@ -90,8 +92,9 @@ func (s *Store) Store(_ context.Context, event usagestore.Event) (usagestore.Res
 		case s.spool == nil:
 			s.counts.lost.Add(1)
 			return result, err
+		case !errors.Is(err, ErrClosed) && s.spoolWarning.due():
+			s.config.Logger.Error("usage spool: events cannot be queued safely, so each waits for its commit", "error", err)
 		}
-		// The disk is full, or the store closed. Do not acknowledge what is nowhere.
 	}
 
 	if err := s.writeNow(r); err != nil {
@@ -118,7 +121,7 @@ func (s *Store) enqueue(r *record) error {
 		}
 		select {
 		case <-room:
-			if f := s.outage.check(false); f != nil {
+			if f := s.outage.down(); f != nil {
 				return f.err() // room was made by losing events
 			}
 		case <-timeout:
@@ -148,9 +151,10 @@ func (s *Store) Flush(ctx context.Context) (usagestore.FlushResult, error) {
 	var sum usagestore.FlushResult
 	batches := s.queue.flush(false)
 	for i, b := range batches {
-		if err := cmp.Or(wait(ctx, b.settled), wait(ctx, b.reported)); err != nil {
+		if err := wait(ctx, b.settled); err != nil {
 			return sum, errors.Join(err, lossOf(batches[:i]))
 		}
+		s.awaitReports(ctx, b.reported)
 		sum.Written += b.result.Written
 		sum.Spooled += b.result.Spooled
 		sum.Lost += b.result.Lost
@@ -174,12 +178,12 @@ func lossOf(batches []*batch) error {
 }
 
 // Ping connects, unless the backoff is running, and checks that the server answers.
-func (s *Store) Ping(ctx context.Context) error {
-	return s.use(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, s.config.WriteTimeout)
-		defer cancel()
-		return s.db.ping(ctx)
-	})
+func (s *Store) Ping(ctx context.Context) error { return s.use(ctx, reading, s.ping) }
+
+func (s *Store) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.config.WriteTimeout)
+	defer cancel()
+	return s.db.ping(ctx)
 }
 
 // Disconnect flushes and drops the connections. The next use makes new ones.
@@ -201,22 +205,19 @@ func (s *Store) Close(ctx context.Context) error {
 	if err := wait(ctx, s.closed); err != nil {
 		return fmt.Errorf("usage store still closing: %w", err)
 	}
-	// Bounded, because the caller may be OnLost itself.
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	_ = wait(ctx, s.losses.idle())
+	s.awaitReports(ctx, s.losses.idle())
 	return s.closeErr
 }
 
 func (s *Store) shutDown(batches []*batch) {
 	defer close(s.closed)
-	s.replayer.stop()
+	s.recovery.stop()
 	for _, b := range batches {
 		<-b.settled
 	}
 	// A replay that is getting somewhere may finish its batch: one that is cut off
 	// repeats the lines that have no request id.
-	if s.outage.check(true) != nil {
+	if s.outage.down() != nil {
 		s.end()
 	}
 	released := s.releaseSpool(context.Background())

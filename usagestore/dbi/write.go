@@ -26,13 +26,7 @@ func (s *Store) writeBatch(b *batch) {
 		}
 	}
 
-	ctx := context.Background()
-	if s.config.FlushInterval == 0 { // the wait in the queue counts against the callers' timeout
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, b.opened.Add(s.config.WriteTimeout))
-		defer cancel()
-	}
-	s.counts.written.Add(int64(s.write(ctx, records, live)))
+	s.counts.written.Add(int64(s.write(context.Background(), records, live)))
 	lost := s.settle(records, b.journal)
 
 	if b.kind == awaited { // each caller reads its own record
@@ -98,7 +92,7 @@ func (s *Store) write(ctx context.Context, records []*record, mode writeMode) in
 	case f == nil && mode == replayed:
 		return added
 	case f == nil:
-		s.wakeReplayer()
+		s.wakeReplay()
 		return len(records)
 	case f.class == rowRefused && len(records) > 1:
 		if f.unknown && mode == live {
@@ -114,17 +108,15 @@ func (s *Store) write(ctx context.Context, records []*record, mode writeMode) in
 }
 
 // commit is one transaction, with its one retry.
-func (s *Store) commit(ctx context.Context, records []*record, mode writeMode) (added int, f *failure) {
-	caller := ctx
-	if mode != replayed {
-		caller = context.Background() // the end of ctx is a timeout, not a change of mind
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.config.WriteTimeout)
+func (s *Store) commit(caller context.Context, records []*record, mode writeMode) (added int, f *failure) {
+	ctx, cancel := context.WithTimeout(caller, s.config.WriteTimeout)
 	defer cancel()
 
-	unknown := mode == doubtful
-	// With a spool, it is the replayer that finds out when an outage is over.
-	if f = s.outage.check(mode != replayed && s.spool != nil); f == nil {
+	unknown, gate := mode == doubtful, s.outage.down
+	if mode == replayed {
+		gate = s.outage.backingOff
+	}
+	if f = gate(); f == nil {
 		if f = s.ensureSchema(ctx); f == nil {
 			f = s.retry(ctx, func() *failure {
 				var err error
@@ -134,7 +126,7 @@ func (s *Store) commit(ctx context.Context, records []*record, mode writeMode) (
 				return f
 			})
 		}
-		f = s.observe(caller, f, true)
+		f = s.observe(caller, writing, f)
 	}
 	if f == nil {
 		return added, nil
@@ -145,8 +137,8 @@ func (s *Store) commit(ctx context.Context, records []*record, mode writeMode) (
 }
 
 // retry makes a second attempt, on a new connection, if that may help.
-func (s *Store) retry(ctx context.Context, attempt func() *failure) *failure {
-	f := attempt()
+func (s *Store) retry(ctx context.Context, try func() *failure) *failure {
+	f := try()
 	if f == nil || !f.transient() || f.final {
 		return f
 	}
@@ -154,5 +146,5 @@ func (s *Store) retry(ctx context.Context, attempt func() *failure) *failure {
 	if ctx.Err() != nil {
 		return f
 	}
-	return attempt()
+	return try()
 }
