@@ -33,7 +33,8 @@ type Config struct {
 	TokenHeaders []string
 	// MaxBodyBytes is the largest request body. The default is 64 MiB.
 	MaxBodyBytes int64
-	// Routes are added to the built-in ones, and take precedence over them.
+	// Routes are added to the built-in ones. One with the same method and path
+	// replaces it, and a path without wildcards goes before any with them.
 	Routes []Route
 	// Logger gets each refusal's reason at debug level. Nil means [slog.Default].
 	Logger *slog.Logger

@@ -88,7 +88,9 @@ func TestAnythingElseIsRefusedAfterIdentify(t *testing.T) {
 	for _, value := range []string{"true", "1", `"yes"`} {
 		serve(auth, newRequest("POST /v1/responses", `{"Background":`+value+`}`)).assertRefused(t, 403, value)
 	}
-	assert.NotNil(t, serve(auth, newRequest("POST /v1/responses", `{"background":false}`)).next)
+	for _, value := range []string{"false", `"transparent"`} {
+		assert.NotNil(t, serve(auth, newRequest("POST /v1/responses", `{"background":`+value+`}`)).next)
+	}
 
 	offer := serve(auth, newRequest(chat, `{}`, "Upgrade", "h2c"))
 	require.NotNil(t, offer.next)

@@ -47,7 +47,7 @@ func TestEveryModelNamedMustBeTheTokens(t *testing.T) {
 	auth, _ := setUp(t, authorizer.Config{})
 	lax, _ := setUp(t, authorizer.Config{AllowAnyModel: true})
 	for _, member := range []string{
-		`"fallbacks":[{"model":"?"}]`, `"fallbacks":["A","?"]`, `"Fallbacks":[{"MODEL":"?"}]`, `"models":["?"]`,
+		`"fallbacks":[{"model":"?"}]`, `"fallbacks":["A","?"]`, `"Fallbacks":[{"MODEL":"?"}]`, `"models":["A","A","?"]`,
 		`"fallbacks":[{"model":"?","model":"A"}]`, `"fallbacks":[{"model":"A","tools":[{"model":"?"}]}]`,
 		`"tools":[{"type":"function"},{"type":"image_generation","model":"?"}]`, `"tools":[{"svg":{"model":"?"}}]`,
 		`"tools":[],"tools":[{"model":"?"}]`, `"input":["x",{"type":"tool_search_output","tools":[{"model":"?"}]}]`,
@@ -89,10 +89,16 @@ func TestOtherKeysCalledModelAreData(t *testing.T) {
 	assert.Equal(t, body, serve(auth, newRequest(chat, body)).body)
 }
 
-func TestJSONLabelledAsAFormIsRelabelled(t *testing.T) {
+func TestJSONUnderAMisleadingLabelIsRelabelled(t *testing.T) {
 	auth, _ := setUp(t, authorizer.Config{})
-	out := serve(auth, newRequest(chat, `{"x":"&model=B&","model":"A"}`, "Content-Type", "application/x-www-form-urlencoded"))
-	assert.Equal(t, "application/json", out.next.Header.Get("Content-Type"))
+	for label, want := range map[string]string{
+		"application/x-www-form-urlencoded": "application/json",
+		"application/json; charset=utf-7":   "application/json",
+		"application/json; charset=UTF-8":   "application/json; charset=UTF-8",
+	} {
+		out := serve(auth, newRequest(chat, `{"x":"&model=B&","model":"A","+AG0-odel":"B"}`, "Content-Type", label))
+		assert.Equal(t, want, out.next.Header.Get("Content-Type"))
+	}
 }
 
 func TestABodyWithoutAModelIsGivenTheTokens(t *testing.T) {
@@ -148,15 +154,18 @@ func TestForms(t *testing.T) {
 		form(part(`name="model"; filename="m"`, "A")), form(a, part(`name="model"; name*=UTF-8''x`, "B")),
 		form(a, part(`name="mod%65l"`, "B")), form(a, part(`name="x"; name="model"`, "B")),
 		form(a, "Content-Disposition: form-data; name=x\r\n"+b), form("Content-Transfer-Encoding: base64\r\n" + a),
-		form(a, file+"\n--bound\n"+b), form(a) + form(b), strings.TrimSuffix(form(a), "--bound--\r\n"), "",
+		form(a, file+"\n--bound\n"+b), form(a) + form(b), `{"model":"B"}` + "\r\n" + form(a),
+		strings.TrimSuffix(form(a), "--bound--\r\n"), "",
 	} {
 		serve(auth, upload(body)).assertRefused(t, 400, body)
 	}
-	twice := upload(form(a))
-	twice.Header.Set("Content-Type", "multipart/form-data; boundary=other; boundary*=UTF-8''bound")
-	serve(auth, twice).assertRefused(t, 400)
+	for _, parameters := range []string{"boundary=other; boundary*=UTF-8''bound", "boundary=bound; charset=utf-7"} {
+		r := upload(form(a))
+		r.Header.Set("Content-Type", "multipart/form-data; "+parameters)
+		serve(auth, r).assertRefused(t, 400)
+	}
 
-	for _, body := range []string{form(file), "preamble\r\n" + form(file), strings.ReplaceAll(form(file), "\r", "")} {
+	for _, body := range []string{form(file), "\r\n" + form(file), strings.ReplaceAll(form(file), "\r", "")} {
 		granted := upload(serve(auth, upload(body)).body)
 		assert.Equal(t, "A", granted.FormValue("model"))
 		assert.Len(t, granted.MultipartForm.File["file"], 1)

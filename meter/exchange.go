@@ -104,10 +104,10 @@ func (x *exchange) Write(p []byte) (int, error) {
 	if x.status == 0 {
 		x.begin(http.StatusOK) // net/http sends the header, and may sniff its type
 	}
-	if x.inflater != nil {
-		x.inflater.write(p)
-	} else {
+	if x.inflater == nil {
 		x.relay(p)
+	} else if err := x.inflater.write(p); err != nil {
+		return 0, err
 	}
 	if x.clientGone && x.drain.cutOff() {
 		return 0, x.drain.ctx.Err() // for a handler that does not watch its context
@@ -171,6 +171,11 @@ func (x *exchange) end(returned bool) {
 	}
 	x.record(how)
 	x.send(rest)
+
+	// A gzip stream that broke off must not reach the client as one that ended well.
+	if returned && how == aborted && x.request.Context().Value(http.ServerContextKey) != nil {
+		panic(http.ErrAbortHandler)
+	}
 }
 
 func succeeded(status int) bool { return status < http.StatusMultipleChoices }

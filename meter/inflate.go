@@ -62,10 +62,11 @@ func (f *inflater) ReadByte() (byte, error) {
 	return b[0], err
 }
 
-func (f *inflater) write(p []byte) {
+func (f *inflater) write(p []byte) error {
 	f.input = p
 	f.resume()
 	f.input = nil
+	return f.err
 }
 
 // close reports whether the input was whole.

@@ -177,6 +177,7 @@ func TestCosts(t *testing.T) {
 		{`{"model":"A-2027","usage":{"input_tokens":100,"cache_creation_input_tokens":400,"output_tokens":50}}`, 0.0015},
 		{`{"model":"A-large","usage":{"prompt_tokens":1000}}`, 0.02},
 		{`{"model":"A-audio","usage":{"seconds":30}}`, 0.003},
+		{`{"model":"A-audio","text":"` + strings.Repeat("x", 840) + `"}`, 0.006},
 		{`{"model":"A-rank","meta":{"billed_units":{"search_units":1}}}`, 0.002},
 	} {
 		c.serve(post("/v1/rerank", `{"documents":["a",{"text":"b"}]}`), answering(jsonType, want.answer))
@@ -193,7 +194,7 @@ func TestCosts(t *testing.T) {
 	for range 3 {
 		c.serve(post(chat, plainRequest), answering(jsonType, plainAnswer))
 	}
-	assert.Equal(t, meter.Stats{Events: 8, Unpriced: 3}, c.meter.Stats())
+	assert.Equal(t, meter.Stats{Events: 9, Estimated: 1, Unpriced: 3}, c.meter.Stats())
 	assert.Equal(t, 1, log.Count("has no price"))
 }
 

@@ -17,6 +17,9 @@ type Price struct {
 	AudioMinute, Document float64
 }
 
+// tokensPerSecondOfSpeech is about 150 words a minute.
+const tokensPerSecondOfSpeech = 3.5
+
 // price sets the costs of an event, if its model has a price.
 func (m *Meter) price(e *usagestore.Event) bool {
 	if m.config.Price == nil {
@@ -38,10 +41,14 @@ func (m *Meter) price(e *usagestore.Event) bool {
 		uncached -= *tokens
 		return new(cost(*tokens, *cmp.Or(perMillion, &p.Input)))
 	}
+	seconds := orZero(e.AudioSeconds)
+	if e.AudioSeconds == nil && e.ErrorType == UsageEstimated { // a transcript as plain text must not be free
+		seconds = float64(e.OutputTokens) / tokensPerSecondOfSpeech
+	}
 	e.CostCacheReadUSD = cacheCost(e.CachedTokens, p.CacheRead)
 	e.CostCacheWriteUSD = cacheCost(e.CacheWriteTokens, p.CacheWrite)
 	e.CostInputUSD = cost(max(uncached, 0), p.Input) +
-		orZero(e.AudioSeconds)/60*p.AudioMinute + float64(orZero(e.Documents))*p.Document
+		seconds/60*p.AudioMinute + float64(orZero(e.Documents))*p.Document
 	e.CostOutputUSD = cost(e.OutputTokens, p.Output)
 	e.CostTotalUSD = e.CostInputUSD + e.CostOutputUSD + orZero(e.CostCacheReadUSD) + orZero(e.CostCacheWriteUSD)
 	return true

@@ -161,3 +161,19 @@ func TestFailuresHaveEvents(t *testing.T) {
 		assert.Equal(t, want, fmt.Sprintf("%d %s: %s", e.StatusCode, summary(e), e.ErrorMessage))
 	}
 }
+
+func TestAGzipStreamThatBreaksOffDoesSoForTheClient(t *testing.T) {
+	c := newChain(t, meter.Config{})
+	server := httptest.NewServer(c.around(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		answering(sseType, gzipped(contentChunk), gzipped(usageChunk)[:15])(w, r)
+		w.(http.Flusher).Flush()
+	})))
+	defer server.Close()
+
+	response := call(t.Context(), t, server, streamRequest)
+	defer response.Body.Close()
+	_, err := io.ReadAll(response.Body)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.False(t, c.only(t).OK)
+}

@@ -79,6 +79,7 @@ var answers = []struct{ name, path, contentType, body, want string }{
 		sse(`{"type":"response.failed","response":{"error":{"message":"no"},"usage":{"input_tokens":30,"output_tokens":0}}}`),
 		"A 30+0=30 content=0 failed upstream_error",
 	},
+	{"byte order mark", chat, jsonType, "\ufeff" + plainAnswer, "A-1 7+3=10"},
 	{"embeddings", "/v1/embeddings", jsonType, `{"data":[{"embedding":[0.1,-2e-3]}],"usage":{"prompt_tokens":8,"total_tokens":8}}`, "A 8+0=8"},
 	{"audio by tokens", "/v1/audio/transcriptions", jsonType, `{"text":"hi","usage":{"type":"tokens","input_tokens":14,"output_tokens":2}}`, "A 14+2=16"},
 	{"audio by time", "/v1/audio/transcriptions", jsonType, `{"text":"hi","duration":2.1,"usage":{"type":"duration","seconds":2.5}}`, "A 0+0=0 seconds=2.5"},
@@ -104,8 +105,8 @@ var answers = []struct{ name, path, contentType, body, want string }{
 	},
 	{
 		"Anthropic compaction", "/v1/messages", jsonType, `{"usage":{"input_tokens":10,"output_tokens":2,"iterations":[
-			{"input_tokens":500,"output_tokens":30,"type":"compaction"},{"type":"message","input_tokens":10,"output_tokens":2}]}}`,
-		"A 510+32=542",
+			{"input_tokens":500,"cache_read_input_tokens":1000,"output_tokens":30,"type":"compaction"},{"type":"message","input_tokens":10,"output_tokens":2}]}}`,
+		"A 1510+32=1542 cached=1000",
 	},
 	{
 		"Anthropic error", "/v1/messages", sseType,
@@ -134,6 +135,7 @@ var answers = []struct{ name, path, contentType, body, want string }{
 		sse(`{"type":"message_start","message":{"usage":{"input_tokens":12,"output_tokens":1}}}`, `{"type":"content_block_delta","delta":{"text":"123456789"}}`),
 		"A 12+3=15 content=9 usage_estimated",
 	},
+	{"placeholder input", "/v1/messages", sseType, sse(`{"type":"message_start","message":{"usage":{"input_tokens":0}}}`), "A 3+0=3 content=0 usage_estimated"},
 	{"error after content", chat, sseType, contentChunk + sse(`{"error":{"message":"no"}}`), "A 3+1=4 content=4 failed usage_estimated"},
 }
 
@@ -199,6 +201,8 @@ func TestAnEstimateCountsTextAndNoImages(t *testing.T) {
 		`{"messages":[{"content":[{"text":"` + prose + `"},{"image_url":{"url":"data:image/png;base64,` + image + `"}}]}]}`,
 		`{"messages":[{"content":[{"source":{"data":"` + image + `"}},{"source":{"data":"` + prose + `"}}]}]}`,
 		`{"images":["` + image + `","` + image + `"],"prompt":"` + image[:4000] + `"}`,
+		`{"tools":[{"properties":{"` + prose + `":{}}}],"file":{"bytes":"` + image + `"}}`,
+		`{"source":{"data":"` + strings.Repeat("é", 2000) + `"}}`,
 		`{"temperature":1,"prompt":[` + strings.Repeat("7,", 999) + `7]}`,
 	} {
 		c := newChain(t, meter.Config{})

@@ -107,11 +107,19 @@ func run(ctx context.Context) (err error) {
 	fmt.Printf(banner, address, opsAddress, token, *model)
 
 	<-ctx.Done()
-	if err := proxy.Shutdown(context.Background()); err != nil { // waits for running requests
-		return err
-	}
+	shutDown(proxy)
 	printReport(usage)
 	return nil
+}
+
+// shutDown waits for the running requests, but not for a client that never reads.
+func shutDown(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
+		time.Sleep(6 * time.Second) // the meter drains for five, and then stores the events
+	}
 }
 
 const banner = `Listening on http://%[1]s, with counters at http://%[2]s/debug/vars. Try:

@@ -9,7 +9,13 @@ type field int
 const (
 	_ field = iota
 
-	// Counts. They index tally.counts.
+	// The counts of one of Anthropic's iterations. They index steps.
+	stepInput
+	stepOutput
+	stepRead
+	stepWritten
+
+	// The counts of the answer. They index tally.counts.
 	promptTokens // input, with the cached part
 	inputTokens  // input, without extraRead and extraWritten
 	outputTokens // with reasoning
@@ -25,8 +31,6 @@ const (
 
 	usageObject
 	iterationType // a step whose tokens Anthropic may leave out of the top-level counts
-	iterationInput
-	iterationOutput
 	iteration
 	iterations
 
@@ -84,18 +88,20 @@ var paths = func() *jsonstream.Paths[field] {
 		"output[].arguments":      generated,
 
 		// Anthropic.
-		"content[].type":                   blockType,
-		"content[].text":                   content,
-		"content[].thinking":               generated,
-		"content_block.type":               blockType,
-		"delta.text":                       content,
-		"delta.thinking":                   generated,
-		"delta.partial_json":               generated,
-		"usage.iterations":                 iterations,
-		"usage.iterations[]":               iteration,
-		"usage.iterations[].type":          iterationType,
-		"usage.iterations[].input_tokens":  iterationInput,
-		"usage.iterations[].output_tokens": iterationOutput,
+		"content[].type":                                 blockType,
+		"content[].text":                                 content,
+		"content[].thinking":                             generated,
+		"content_block.type":                             blockType,
+		"delta.text":                                     content,
+		"delta.thinking":                                 generated,
+		"delta.partial_json":                             generated,
+		"usage.iterations":                               iterations,
+		"usage.iterations[]":                             iteration,
+		"usage.iterations[].type":                        iterationType,
+		"usage.iterations[].input_tokens":                stepInput,
+		"usage.iterations[].output_tokens":               stepOutput,
+		"usage.iterations[].cache_read_input_tokens":     stepRead,
+		"usage.iterations[].cache_creation_input_tokens": stepWritten,
 
 		// Ollama.
 		"done":                     done,

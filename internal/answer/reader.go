@@ -99,7 +99,10 @@ func (r *Reader) Scan(p []byte) []byte {
 }
 
 func (r *Reader) decide(p []byte) {
-	switch p = bytes.TrimLeft(p, " \t\r\n\ufeff"); {
+	for len(p) > 0 && strings.IndexByte(" \t\r\n\ufeff", p[0]) >= 0 { // by byte: a mark can be split
+		p = p[1:]
+	}
+	switch {
 	case len(p) == 0:
 	case p[0] == '{', p[0] == '[' && strings.Contains(r.contentType, "json"):
 		r.framing = wholeJSON

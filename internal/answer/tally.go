@@ -41,7 +41,7 @@ type tally struct {
 }
 
 // steps is the tokens of Anthropic's iterations.
-type steps struct{ input, output float64 }
+type steps [stepWritten + 1]float64
 
 // document is what is known of the current document.
 type document struct {
@@ -135,22 +135,19 @@ func (t *tally) literal(f field, text []byte) {
 }
 
 func (t *tally) number(f field, text []byte) {
-	if f >= lastCount && f != iterationInput && f != iterationOutput {
+	if f >= lastCount {
 		return
 	}
 	n, err := strconv.ParseFloat(string(text), 64)
 	if valid := err == nil && n >= 0 && n <= maxCount; !valid {
 		return
 	}
-	switch f {
-	case iterationInput:
-		t.doc.step.input = n
-	case iterationOutput:
-		t.doc.step.output = n
-	default:
-		t.counts[f] = count{n, true}
-		t.doc.hasOutput = t.doc.hasOutput || f == outputTokens
+	if f <= stepWritten {
+		t.doc.step[f] = n
+		return
 	}
+	t.counts[f] = count{n, true}
+	t.doc.hasOutput = t.doc.hasOutput || f == outputTokens
 }
 
 func (t *tally) object(f field) {
@@ -169,8 +166,9 @@ func (t *tally) object(f field) {
 		doc.newCall, doc.hasCallID = false, false
 	case iteration:
 		if doc.stepIsExtra {
-			doc.stepSum.input += doc.step.input
-			doc.stepSum.output += doc.step.output
+			for i, n := range doc.step {
+				doc.stepSum[i] += n
+			}
 		}
 		doc.step, doc.stepIsExtra = steps{}, false
 	case failure:

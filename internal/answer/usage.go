@@ -34,9 +34,9 @@ func (t *tally) usage() Usage {
 	counts := &t.counts
 	u := Usage{
 		Model:          unescape(t.model),
-		Output:         whole(counts[outputTokens].value + t.extra.output),
-		CacheRead:      first(counts[cachedTokens], counts[extraRead]).pointer(),
-		CacheWrite:     first(counts[cacheWriteTokens], counts[extraWritten]).pointer(),
+		Output:         whole(counts[outputTokens].value + t.extra[stepOutput]),
+		CacheRead:      first(counts[cachedTokens], counts[extraRead]).plus(t.extra[stepRead]),
+		CacheWrite:     first(counts[cacheWriteTokens], counts[extraWritten]).plus(t.extra[stepWritten]),
 		ToolCalls:      max(t.calls, t.finalCalls),
 		ContentBytes:   t.contentBytes,
 		GeneratedBytes: t.generatedBytes,
@@ -53,7 +53,7 @@ func (t *tally) usage() Usage {
 	case total.reported:
 		input = count{max(total.value-counts[outputTokens].value, 0), true}
 	}
-	u.Input = whole(input.value + t.extra.input)
+	u.Input = whole(input.value + t.extra[stepInput] + t.extra[stepRead] + t.extra[stepWritten])
 
 	seconds := first(counts[billedSeconds], counts[audioDuration])
 	if seconds.reported {
@@ -65,7 +65,8 @@ func (t *tally) usage() Usage {
 
 	// Ollama leaves zeros out: the input's if all was cached, and both for a load.
 	omitted := t.ollamaDone && (t.counted || t.generatedBytes == 0 && u.ToolCalls == 0)
-	u.InputMissing = !input.reported && !omitted
+	placeholder := u.Input == 0 && !t.counted && !t.finished // as some streams start with
+	u.InputMissing = (!input.reported || placeholder) && !omitted
 	if t.counted {
 		u.OutputMissing = t.generatedBytes > t.countedBytes && !t.finished
 	} else {
@@ -81,11 +82,12 @@ func first(a, b count) count {
 	return b
 }
 
-func (c count) pointer() *int64 {
-	if !c.reported {
+// plus returns the sum, or nil if there is nothing to tell.
+func (c count) plus(extra float64) *int64 {
+	if !c.reported && extra == 0 {
 		return nil
 	}
-	return new(whole(c.value))
+	return new(whole(c.value + extra))
 }
 
 func whole(n float64) int64 { return int64(math.Round(min(n, maxCount))) }

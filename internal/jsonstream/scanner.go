@@ -111,7 +111,7 @@ func (s *Scanner[F]) Write(p []byte) {
 func (s *Scanner[F]) scanStructure(p []byte) []byte {
 	for i := 0; i < len(p); i++ {
 		switch c := p[i]; c {
-		case ' ', '\t', '\r', '\n', ':':
+		case ' ', '\t', '\r', '\n', ':', 0xef, 0xbb, 0xbf: // the last three are a byte order mark
 		case ',':
 			s.expectItem()
 		case '{', '[':

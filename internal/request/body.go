@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,11 +76,19 @@ func (q *Request) Attach(out *http.Request) {
 	delete(out.Header, "Expect") // it has been answered
 
 	// curl labels JSON as a form. An upstream that believed the label could find
-	// "&model=" inside a JSON string.
+	// "&model=" inside a JSON string, or a second "model" in another charset.
 	label := out.Header.Get("Content-Type")
-	if q.json != nil && (hasPrefixFold(label, "application/x-www-form-urlencoded") || hasPrefixFold(label, "multipart/")) {
+	if q.json != nil && (hasPrefixFold(label, "application/x-www-form-urlencoded") || hasPrefixFold(label, "multipart/") || foreignCharset(label)) {
 		out.Header.Set("Content-Type", "application/json")
 	}
+}
+
+var plainCharset = regexp.MustCompile(`(?i)charset="?(utf-?8|us-ascii|iso-8859-1)"?\s*(;|$)`)
+
+// foreignCharset reports whether a content type may change what ASCII bytes mean.
+func foreignCharset(contentType string) bool {
+	n := mentions(contentType, "charset")
+	return n > 1 || n == 1 && !plainCharset.MatchString(contentType)
 }
 
 func readBody(r *http.Request, limit int64) ([]byte, *Error) {

@@ -2,7 +2,6 @@ package request
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -37,6 +36,9 @@ func (q *Request) scanForm(contentType string) *Error {
 	if err != nil || mediaType != "multipart/form-data" || boundary == "" || mentions(contentType, "boundary") > 1+mentions(boundary, "boundary") {
 		return malformed("the Content-Type must be multipart/form-data with one boundary")
 	}
+	if foreignCharset(contentType) {
+		return malformed("the charset of a form must be UTF-8")
+	}
 	data := q.body.data
 	q.form = &formLayout{delimiter: "--" + boundary, newline: "\r\n"}
 	q.form.first = bytes.Index(data, []byte(q.form.delimiter))
@@ -58,8 +60,9 @@ func (q *Request) scanForm(contentType string) *Error {
 		}
 	}
 
-	// A laxer parser could start a part at a delimiter that we took for content.
-	if parts == 0 || bytes.Count(data, []byte(q.form.delimiter)) != parts+1 {
+	// A laxer parser could start a part at a delimiter that we took for content, and
+	// one that expects JSON could find it in a preamble.
+	if parts == 0 || bytes.Count(data, []byte(q.form.delimiter)) != parts+1 || len(bytes.TrimSpace(data[:q.form.first])) > 0 {
 		return errBadForm
 	}
 	if bytes.HasPrefix(data[q.form.first+len(q.form.delimiter):], []byte("\n")) {
@@ -93,7 +96,7 @@ func (q *Request) scanPart(part *multipart.Part) *Error {
 
 func (q *Request) scanModelPart(part *multipart.Part, name string) *Error {
 	value, err := io.ReadAll(io.LimitReader(part, maxModelBytes+1))
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil {
 		return errBadForm
 	}
 	encoding := strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))

@@ -69,6 +69,9 @@ func (s *scanner) document() error {
 	return nil
 }
 
+// notInBackground includes the backgrounds that an image can have.
+var notInBackground = []string{"false", "null", `"transparent"`, `"opaque"`, `"auto"`}
+
 func (s *scanner) topLevelMember(name []byte) error {
 	if s.Entry.Model != route.InPath && s.Entry.Model != route.InQuery {
 		for _, field := range [...]string{s.Field, s.AlsoField} {
@@ -90,9 +93,9 @@ func (s *scanner) topLevelMember(name []byte) error {
 	case streamOptions:
 		return s.streamOptions(name, key.name)
 	case background:
-		kind := s.dec.PeekKind()
-		s.Background = s.Background || kind != 'f' && kind != 'n'
-		return s.skip()
+		value, _, err := s.value()
+		s.Background = s.Background || !slices.Contains(notInBackground, string(value))
+		return err
 	case documents:
 		return s.elements(func() error { s.DocumentCount++; return s.skip() })
 	default:

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tollgate/tollgate/internal/route"
@@ -38,7 +39,7 @@ type Request struct {
 
 	// Model is named in the route's own place for it, and may be empty.
 	Model string
-	// Others are the models named anywhere else.
+	// Others are the models named anywhere else, up to two: no token has two.
 	Others []string
 	// Indirect means that the request picks further models without naming them.
 	Indirect bool
@@ -129,8 +130,7 @@ func picksModels(name string) bool {
 }
 
 func (q *Request) alsoNames(model string) {
-	// Skipping repeats keeps the list short for a body that is admitted.
-	if model != "" && (len(q.Others) == 0 || q.Others[len(q.Others)-1] != model) {
+	if model != "" && len(q.Others) < 2 && !slices.Contains(q.Others, model) {
 		q.Others = append(q.Others, model)
 	}
 }

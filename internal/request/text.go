@@ -1,17 +1,30 @@
 package request
 
 import (
-	"bytes"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tollgate/tollgate/internal/route"
 )
 
 // BytesPerToken is the rule of thumb behind every estimate.
 const BytesPerToken = 4
 
 // mediaKeys hold an image, a sound or a file, as base64 or as a URL.
-var mediaKeys = []string{"url", "image_url", "file_url", "data", "file_data", "images", "image", "audio", "result", "encrypted_content", "signature"}
+var mediaKeys = []string{
+	"url", "uri", "image_url", "file_url", "data", "file_data", "bytes", "images", "image", "audio",
+	"result", "encrypted_content", "signature",
+}
+
+// maxKeyBytes is the length up to which a key is structure, and not text.
+const maxKeyBytes = 32
+
+// isProse reports whether text can be neither base64 nor a URL.
+func isProse(text []byte) bool {
+	return slices.ContainsFunc(text, func(c byte) bool { return c == ' ' || c == '\t' || c >= utf8.RuneSelf })
+}
 
 // TextBytes measures the text in the body, without its images and files. It
 // scans the body again, because only an estimate needs it.
@@ -40,10 +53,13 @@ func (q *Request) TextBytes() int64 {
 				return err
 			}
 			text, _ := unquote(quoted)
-			switch {
-			case container == '{' && position%2 == 0:
-				media = slices.Contains(mediaKeys, string(text))
-			case !media || bytes.IndexByte(text, ' ') >= 0: // prose counts under any key
+			counts := !media || isProse(text)
+			if container == '{' && position%2 == 0 {
+				counts = len(text) > maxKeyBytes
+				// ACP has one key for text and files alike.
+				media = slices.Contains(mediaKeys, string(text)) || q.Format == route.ACP && string(text) == "content"
+			}
+			if counts {
 				total += int64(len(text))
 			}
 		}

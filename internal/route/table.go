@@ -19,7 +19,7 @@ type Table struct {
 
 type key struct{ method, path string }
 
-// NewTable returns the built-in routes and the added ones, which take precedence.
+// NewTable returns the built-in routes and the added ones, which may replace them.
 func NewTable(added []Route) (*Table, error) {
 	entries := builtIn()
 	for i, r := range added {
