@@ -105,25 +105,26 @@ func (a *Authorizer) identify(ctx context.Context, hash tokenstore.Hash, id *Ide
 		}
 	}()
 
+	var hit *entry
 	if a.config.Store.Available() {
-		if hit := a.cache.get(hash); hit != nil {
-			if now := time.Now(); now.Before(hit.staleAt) {
-				if count {
-					a.counts.hits.Inc()
-				}
-				if !now.Before(hit.identity.Expires) {
-					a.cache.drop(hash)
-					return expiredToken
-				}
-				*id = hit.identity
-				return admitted
-			}
+		hit = a.cache.get(hash)
+	}
+	if hit == nil {
+		if count {
+			a.counts.misses.Inc()
 		}
+		return a.lookUp(ctx, hash, id)
 	}
+
 	if count {
-		a.counts.misses.Inc()
+		a.counts.hits.Inc()
 	}
-	return a.lookUp(ctx, hash, id)
+	if hit.expired() {
+		a.cache.drop(hash)
+		return expiredToken
+	}
+	*id = hit.identity
+	return admitted
 }
 
 func (a *Authorizer) lookUp(ctx context.Context, hash tokenstore.Hash, id *Identity) reason {

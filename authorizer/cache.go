@@ -1,6 +1,7 @@
 package authorizer
 
 import (
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ type cache struct {
 	entries *xsync.Map[tokenstore.Hash, *entry]
 	maxSize int
 	maxAge  time.Duration
+	origin  time.Time
 
 	evicting sync.Mutex
 
@@ -32,24 +34,34 @@ type cache struct {
 
 type entry struct {
 	identity Identity
-	staleAt  time.Time
+	staleAt  time.Duration // on the cache's clock
+	// expiresFirst spares most hits a look at the wall clock: their token outlives
+	// their entry. If that clock jumps, the next sweep catches up with it.
+	expiresFirst bool
 }
+
+func (e *entry) expired() bool { return e.expiresFirst && !time.Now().Before(e.identity.Expires) }
 
 type ticket struct {
 	generation uint64
-	taken      time.Time
+	taken      time.Duration
 }
 
 func newCache(maxSize int, maxAge time.Duration) *cache {
-	return &cache{entries: xsync.NewMap[tokenstore.Hash, *entry](), maxSize: maxSize, maxAge: maxAge}
+	return &cache{entries: xsync.NewMap[tokenstore.Hash, *entry](), maxSize: maxSize, maxAge: maxAge, origin: time.Now()}
 }
 
+func (c *cache) clock() time.Duration { return time.Since(c.origin) }
+
+// get returns the entry of hash, unless there is none or it is too old.
 func (c *cache) get(hash tokenstore.Hash) *entry {
-	e, _ := c.entries.Load(hash)
-	return e
+	if e, ok := c.entries.Load(hash); ok && c.clock() < e.staleAt {
+		return e
+	}
+	return nil
 }
 
-func (c *cache) ticket() ticket { return ticket{c.generation.Load(), time.Now()} }
+func (c *cache) ticket() ticket { return ticket{c.generation.Load(), c.clock()} }
 
 func (c *cache) put(t ticket, hash tokenstore.Hash, id Identity) {
 	if c.entries.Size() >= c.maxSize {
@@ -57,13 +69,14 @@ func (c *cache) put(t ticket, hash tokenstore.Hash, id Identity) {
 	}
 	// Rows that were cached together should not all be asked for again together.
 	age := c.maxAge - rand.N(c.maxAge/4+1) //nolint:gosec // jitter
+	e := &entry{identity: id, staleAt: t.taken + min(age, math.MaxInt64-t.taken), expiresFirst: time.Until(id.Expires) <= age}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.disabled || t.generation != c.generation.Load() || c.entries.Size() >= c.maxSize {
 		return
 	}
-	c.entries.Store(hash, &entry{identity: id, staleAt: t.taken.Add(age)})
+	c.entries.Store(hash, e)
 	c.scheduleSweep()
 }
 
@@ -113,9 +126,9 @@ func (c *cache) scheduleSweep() {
 }
 
 func (c *cache) sweep() {
-	now := time.Now()
+	now, clock := time.Now(), c.clock()
 	c.entries.DeleteMatching(func(_ tokenstore.Hash, e *entry) (drop, stop bool) {
-		return !now.Before(e.staleAt) || !now.Before(e.identity.Expires), false
+		return clock >= e.staleAt || !now.Before(e.identity.Expires), false
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()

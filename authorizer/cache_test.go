@@ -145,7 +145,7 @@ func TestAnExpiredEntryIsRefusedWithoutAskingTheStore(t *testing.T) {
 		identify(auth, token)
 		time.Sleep(5*time.Second - 1)
 		assert.Equal(t, 200, identify(auth, token))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, 401, identify(auth, token))
 		assert.Equal(t, 1, store.Lookups())
 		assert.Zero(t, auth.Stats().CacheSize)

@@ -132,7 +132,7 @@ func (x *exchange) send(p []byte) {
 	if x.clientGone || len(p) == 0 {
 		return
 	}
-	if _, err := x.client.Write(p); err != nil {
+	if _, err := x.client.Write(p); err != nil { //nolint:gosec // relaying is the job
 		x.loseClient()
 	}
 }

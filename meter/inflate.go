@@ -2,6 +2,7 @@ package meter
 
 import (
 	"compress/gzip"
+	"errors"
 	"io"
 	"iter"
 )
@@ -36,7 +37,7 @@ func (f *inflater) run(emit func([]byte)) error {
 		if n > 0 {
 			emit(buffer[:n])
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			err = plain.Reset(f)
 		}
 	}
@@ -72,5 +73,5 @@ func (f *inflater) write(p []byte) error {
 // close reports whether the input was whole.
 func (f *inflater) close() bool {
 	f.stop()
-	return f.err == nil || f.err == io.EOF //nolint:errorlint // gzip returns it bare
+	return f.err == nil || errors.Is(f.err, io.EOF)
 }

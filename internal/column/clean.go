@@ -86,7 +86,7 @@ func CleanText(text string, limit int) string {
 }
 
 // plainASCII reports whether text needs no cleaning, and no escaping in JSON or in
-// COPY. Nearly all text is like that.
+// SQL. Nearly all text is like that.
 func plainASCII(text string) bool {
 	for i := range len(text) {
 		if !plainBytes[text[i]] {
@@ -98,7 +98,7 @@ func plainASCII(text string) bool {
 
 var plainBytes = func() (plain [256]bool) {
 	for b := ' '; b <= '~'; b++ {
-		plain[b] = b != '"' && b != '\\'
+		plain[b] = b != '"' && b != '\'' && b != '\\'
 	}
 	return plain
 }()

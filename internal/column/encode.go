@@ -4,7 +4,6 @@ import (
 	"math"
 	"reflect"
 	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -32,27 +31,6 @@ func (r *Row) AppendJSON(dst []byte) []byte {
 	}
 	dst[start] = '{' // in place of the first comma; NOT NULL columns are always there
 	return append(dst, '}')
-}
-
-var copyEscaper = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`)
-
-// AppendCopy writes a clean row as a line of PostgreSQL's COPY text format, which
-// unlike the binary one suits whatever types the table's columns have.
-func (r *Row) AppendCopy(dst []byte) []byte {
-	for i := range r.columns {
-		value, ok := r.Value(i)
-		switch kind := r.columns[i].Kind; {
-		case !ok:
-			dst = append(dst, `\N`...)
-		case kind == Text && !plainASCII(value.String()):
-			dst = append(dst, copyEscaper.Replace(value.String())...)
-		default:
-			dst = appendPlain(dst, kind, value)
-		}
-		dst = append(dst, '\t')
-	}
-	dst[len(dst)-1] = '\n'
-	return dst
 }
 
 // AppendArgs adds the row's values as the arguments of a SQLite statement.

@@ -90,7 +90,7 @@ func (c *session) answer(b *batch) error {
 	if err != nil {
 		c.counts.failedQueries.Add(1)
 		b.finish(tokenstore.ErrUnavailable)
-		return nil
+		return nil //nolint:nilerr // the connection is fine
 	}
 	for i := range found {
 		b.rows[found[i].hash] = &found[i].row

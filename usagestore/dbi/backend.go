@@ -48,6 +48,8 @@ type dialect struct {
 	columnTypes [6]string
 	// createdAtText is created_at as text that instant.Parse reads.
 	createdAtText string
+	// keyAndModel groups by those two columns in the way that is fastest.
+	keyAndModel string
 	// timeRange adds the conditions for the Since and Until of a filter.
 	timeRange func(*conditions, usagestore.Filter)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -74,6 +75,9 @@ func (db *database) newStore(config dbi.Config) *dbi.Store {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(db.Output(), nil)))
 	config.WriteTimeout = cmp.Or(config.WriteTimeout, time.Minute) // for a machine that is busy
 	store, err := dbi.New(config)
+	if errors.Is(err, errors.ErrUnsupported) {
+		db.Skip(err)
+	}
 	require.NoError(db, err)
 	db.Cleanup(func() { _ = store.Close(context.Background()) })
 	return store
@@ -260,7 +264,7 @@ func replayAll(t *testing.T, store *dbi.Store) (sum dbi.ReplayResult) {
 	t.Helper()
 	for more := true; more; {
 		result, err := store.ReplaySpool(t.Context())
-		if !assert.NoError(t, err) { //nolint:testifylint // also runs outside the test's goroutine
+		if !assert.NoError(t, err) {
 			break
 		}
 		sum.Replayed, sum.Consumed, more = sum.Replayed+result.Replayed, sum.Consumed+result.Consumed, result.Remaining

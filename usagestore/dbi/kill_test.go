@@ -72,6 +72,7 @@ func child(t *testing.T, job childJob) *exec.Cmd {
 
 func TestEveryAcknowledgedEventSurvivesKill9ExactlyOnce(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
+		survivor := db.newStore(dbi.Config{SpoolDir: db.spool})
 		random := rand.New(rand.NewPCG(9, 9))
 		var acknowledged []string
 		for round := range 50 {
@@ -88,7 +89,7 @@ func TestEveryAcknowledgedEventSurvivesKill9ExactlyOnce(t *testing.T) {
 			require.EqualError(t, cmd.Wait(), "signal: killed")
 		}
 
-		replayAll(t, db.newStore(dbi.Config{SpoolDir: db.spool}))
+		replayAll(t, survivor)
 		assert.Empty(t, db.spooled())
 		rows := map[any]int{}
 		for _, row := range db.rows() {

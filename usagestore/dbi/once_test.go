@@ -55,8 +55,8 @@ func TestAFrozenWriteThatIsRetriedElsewhereAndThenThaws(t *testing.T) {
 		text  string
 		fault testserver.Fault
 	}{
-		"before the rows": {"COPY", testserver.HoldMessage},
-		"among the rows":  {"COPY", testserver.HoldAnswer},
+		"before the rows": {"INSERT", testserver.HoldMessage},
+		"after the rows":  {"INSERT", testserver.HoldAnswer},
 		"before COMMIT":   {commit, testserver.HoldMessage},
 		"after COMMIT":    {commit, testserver.HoldAnswer},
 	} {
@@ -90,7 +90,7 @@ func TestAReplayThatHangsBlocksOthersOnlyBriefly(t *testing.T) {
 
 func TestWithoutASpoolTheCallerIsToldWhenTheOutcomeIsUnknown(t *testing.T) {
 	db, link := behindLink(t)
-	for text, unknown := range map[string]bool{"COPY": false, commit: true} {
+	for text, unknown := range map[string]bool{"INSERT": false, commit: true} {
 		store := db.prepared(dbi.Config{DSN: link.DSN(), WriteTimeout: time.Second})
 		link.Trap(text, testserver.HoldMessage)
 		result, err := store.Store(t.Context(), event(1))

@@ -31,11 +31,9 @@ var postgresDialect = dialect{
 		WHERE nspname = current_schema()`,
 	listColumns: `SELECT attname::text FROM pg_catalog.pg_attribute
 		WHERE attrelid = to_regclass('usage_events') AND attnum > 0 AND NOT attisdropped`,
-	columnTypes: [...]string{
-		column.Time: "timestamptz", column.Text: "text", column.Bool: "boolean",
-		column.Int32: "integer", column.Int64: "bigint", column.Float: "double precision",
-	},
+	columnTypes:   column.PostgresTypes,
 	createdAtText: `to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')`,
+	keyAndModel:   "api_key_id, model",
 	timeRange: func(c *conditions, filter usagestore.Filter) {
 		if !filter.Since.IsZero() {
 			c.add("created_at >= ?", instant.Format(filter.Since))
@@ -53,7 +51,7 @@ type postgres struct {
 	pool    *pgxpool.Pool
 	timeout time.Duration
 	reads   chan struct{} // a semaphore
-	writer  postgresWriter
+	begin   string        // of a transaction that takes locks
 }
 
 func newPostgres(config Config) (*postgres, error) {
@@ -65,7 +63,8 @@ func newPostgres(config Config) (*postgres, error) {
 		return nil, fmt.Errorf("Config.DSN: %w", err)
 	}
 	p := &postgres{source: source, timeout: config.WriteTimeout, reads: make(chan struct{}, maxReads)}
-	p.writer.init(config.WriteTimeout)
+	p.begin = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d",
+		milliseconds(config.WriteTimeout/2))
 
 	// The pool insists on a parsed configuration, which configure then replaces.
 	poolConfig, err := pgxpool.ParseConfig("sslmode=disable user=unused")
@@ -125,14 +124,6 @@ func (p *postgres) ping(ctx context.Context) error {
 	return p.connected(ctx, func(conn *pgx.Conn) error { return conn.Ping(ctx) })
 }
 
-func (p *postgres) insert(ctx context.Context, records []*record, idempotent bool) (added int, err error) {
-	err = p.connected(ctx, func(conn *pgx.Conn) (err error) {
-		added, err = p.writer.insert(ctx, conn.PgConn(), records, idempotent)
-		return err
-	})
-	return added, err
-}
-
 func (p *postgres) read(ctx context.Context, fn func(session) error) error {
 	select {
 	case p.reads <- struct{}{}:
@@ -151,7 +142,7 @@ func (p *postgres) read(ctx context.Context, fn func(session) error) error {
 
 func (p *postgres) alter(ctx context.Context, fn func(session) error) error {
 	return p.connected(ctx, func(conn *pgx.Conn) error {
-		if err := p.control(ctx, conn.PgConn(), p.writer.begin); err != nil {
+		if err := p.control(ctx, conn.PgConn(), p.begin); err != nil {
 			return err
 		}
 		// DDL that waits for its lock makes every write wait behind it.

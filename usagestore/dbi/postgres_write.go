@@ -1,19 +1,19 @@
 package dbi
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"sync/atomic"
-	"time"
+	"slices"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tollgate/tollgate/internal/column"
 )
 
-// postgresWriter makes a write of unknown outcome safe to repeat, on a table that
-// has no unique index.
+// This file makes a write of unknown outcome safe to repeat, on a table that has no
+// unique index.
 //
 // Every write holds one advisory lock when it sends COMMIT: an ordinary write
 // shared, an idempotent one exclusive. COMMIT is sent only after the server has
@@ -21,119 +21,98 @@ import (
 // either ended, and its rows are visible, or will never commit, however long the
 // network holds its packets back.
 //
-// A holder that hangs must not stall the others, and the server times out only one
-// that is idle. So an ordinary write takes the lock after its COPY, and an
-// idempotent one arrives whole, in a single message, before it takes the lock.
-type postgresWriter struct {
-	begin, copy string
-	noCopy      atomic.Bool // the table refuses COPY
-}
+// A writer that hangs must not stall the others, and the server times out only a
+// session that is idle: not one that waits for the rest of a COPY, or for the
+// parameters of a statement. So each statement is one message, with its rows in it.
 
-const insertFromJSON = `INSERT INTO usage_events (%[1]s) SELECT %[1]s FROM json_populate_recordset(NULL::usage_events, $rows$%[2]s$rows$) AS e`
-
-func (w *postgresWriter) init(timeout time.Duration) {
-	w.begin = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d",
-		milliseconds(timeout/2))
-	w.copy = fmt.Sprintf("%s; COPY usage_events (%s) FROM STDIN; %s", w.begin, table.Names(), lockShared)
-}
+const rowsPerStatement = 2500
 
 var (
-	lockShared    = fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d)", int64(writeLock))
-	lockExclusive = fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", int64(writeLock))
+	lockShared = fmt.Sprintf("; SELECT pg_advisory_xact_lock_shared(%d)", int64(writeLock))
+	// The settings keep the search for repeats on an index, however small the table was
+	// when it was last analyzed.
+	lockExclusive = fmt.Sprintf("; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SELECT pg_advisory_xact_lock(%d)", int64(writeLock))
+
+	insertInto = "; INSERT INTO usage_events (" + table.Names() + ") "
 )
 
-func (w *postgresWriter) insert(ctx context.Context, conn *pgconn.PgConn, records []*record, idempotent bool) (added int, err error) {
+func (p *postgres) insert(ctx context.Context, records []*record, idempotent bool) (added int, err error) {
+	err = p.connected(ctx, func(conn *pgx.Conn) (err error) {
+		if added, err = p.sendRows(ctx, conn.PgConn(), records, idempotent); err != nil {
+			return err
+		}
+		return commitWrite(ctx, conn.PgConn(), idempotent && added < len(records))
+	})
+	return added, err
+}
+
+// sendRows encodes each statement while the server runs the one before.
+func (p *postgres) sendRows(ctx context.Context, conn *pgconn.PgConn, records []*record, idempotent bool) (added int, err error) {
+	statement, appendRows := append(make([]byte, 0, 2048), p.begin+lockShared...), appendAll
 	if idempotent {
-		added, err = w.insertMissing(ctx, conn, records)
-	} else {
-		added, err = len(records), w.insertAll(ctx, conn, records)
-	}
-	if err != nil {
-		return 0, err
+		statement, appendRows = append(statement[:0], p.begin+lockExclusive...), appendMissing
 	}
 
-	commit := "COMMIT"
-	if added < len(records) {
-		// The rows that we found may not be on the synchronous standby yet, and a
-		// commit waits for it only if the transaction wrote something.
-		commit = "SELECT pg_logical_emit_message(true, 'tollgate', ''::text); COMMIT"
+	var running *pgconn.MultiResultReader
+	finish := func() error {
+		if running == nil {
+			return nil
+		}
+		for running.NextResult() {
+			if tag, _ := running.ResultReader().Close(); tag.Insert() { // Close has any error too
+				added += int(tag.RowsAffected())
+			}
+		}
+		return running.Close()
 	}
-	delete(conn.CustomData(), warningKey)
-	if err := conn.Exec(ctx, commit).Close(); err != nil {
-		return 0, commitError{err}
+	for chunk := range slices.Chunk(records, rowsPerStatement) {
+		statement = appendRows(append(statement, insertInto...), chunk)
+		if err := finish(); err != nil {
+			return 0, err
+		}
+		running, statement = conn.Exec(ctx, string(statement)), statement[:0]
 	}
-	if _, warned := conn.CustomData()[warningKey]; warned {
-		return 0, commitError{errNotReplicated}
-	}
-	return added, nil
+	err = finish()
+	return added, err
 }
 
-func (w *postgresWriter) insertAll(ctx context.Context, conn *pgconn.PgConn, records []*record) error {
-	if !w.noCopy.Load() {
-		_, err := conn.CopyFrom(ctx, &copyReader{records: records}, w.copy)
-		if !refusesCopy(err) {
-			return err
-		}
-		w.noCopy.Store(true)
-		if err := conn.Exec(ctx, "ROLLBACK").Close(); err != nil {
-			return err
-		}
+func appendAll(dst []byte, records []*record) []byte {
+	rows := make([]column.Row, len(records))
+	for i, r := range records {
+		rows[i] = r.row()
 	}
-	return conn.Exec(ctx, w.begin+"; "+insertStatement(records)+"; "+lockShared).Close()
+	return column.AppendSelect(dst, rows)
 }
 
-func (w *postgresWriter) insertMissing(ctx context.Context, conn *pgconn.PgConn, records []*record) (int, error) {
+func appendMissing(dst []byte, records []*record) []byte {
 	// IS NOT DISTINCT FROM keeps the planner off the index that we do not want, and
 	// OFFSET 0 from joining with the whole table.
 	probe := "u.request_id = e.request_id AND u.created_at IS NOT DISTINCT FROM e.created_at"
 	if findByTime(records) {
 		probe = "u.created_at = e.created_at AND u.request_id IS NOT DISTINCT FROM e.request_id"
 	}
-	results, err := conn.Exec(ctx, w.begin+"; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "+lockExclusive+"; "+insertStatement(records)+`
-		WHERE COALESCE(e.request_id, '') = '' OR NOT EXISTS (SELECT FROM usage_events AS u WHERE `+probe+`
+	return fmt.Appendf(appendAll(append(dst, "SELECT * FROM ("...), records), `) AS e (%s)
+		WHERE COALESCE(e.request_id, '') = '' OR NOT EXISTS (SELECT FROM usage_events AS u WHERE %s
 			AND COALESCE(u.api_key_id, '') = COALESCE(e.api_key_id, '') AND COALESCE(u.model, '') = COALESCE(e.model, '')
 			AND (u.input_tokens, u.output_tokens, u.total_tokens) = (e.input_tokens, e.output_tokens, e.total_tokens)
-			OFFSET 0)`).ReadAll()
-	if err != nil {
-		return 0, err
+			OFFSET 0)`, table.Names(), probe)
+}
+
+func commitWrite(ctx context.Context, conn *pgconn.PgConn, skippedRows bool) error {
+	commit := "COMMIT"
+	if skippedRows {
+		// The rows that we found may not be on the synchronous standby yet, and a
+		// commit waits for it only if the transaction wrote something.
+		commit = "SELECT pg_logical_emit_message(true, 'tollgate', ''::text); COMMIT"
 	}
-	return int(results[len(results)-1].CommandTag.RowsAffected()), nil
-}
-
-// insertStatement carries its rows as a literal, since a statement with parameters
-// takes several messages. No text can end the literal: it has no dollar sign.
-func insertStatement(records []*record) string {
-	rows := lines(records)
-	rows = bytes.ReplaceAll(rows[:len(rows)-1], []byte("\n"), []byte(","))
-	rows = bytes.ReplaceAll(rows, []byte("$"), []byte(`\u0024`))
-	return fmt.Sprintf(insertFromJSON, table.Names(), "["+string(rows)+"]")
-}
-
-// copyReader encodes records as the server takes them in.
-type copyReader struct {
-	records []*record
-	pending bytes.Buffer
-}
-
-func (c *copyReader) Read(p []byte) (int, error) {
-	for len(c.records) > 0 && c.pending.Len() < len(p) {
-		c.pending.Grow(512)
-		row := c.records[0].row()
-		c.pending.Write(row.AppendCopy(c.pending.AvailableBuffer()))
-		c.records = c.records[1:]
+	delete(conn.CustomData(), warningKey)
+	if err := conn.Exec(ctx, commit).Close(); err != nil {
+		return commitError{err}
 	}
-	n, err := c.pending.Read(p)
-	if len(c.records) == 0 && c.pending.Len() == 0 {
-		err = io.EOF
+	if _, warned := conn.CustomData()[warningKey]; warned {
+		return commitError{errNotReplicated}
 	}
-	return n, err
-}
-
-// refusesCopy reports whether err is how the server refuses COPY into a view, or
-// under row-level security.
-func refusesCopy(err error) bool {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (refusal.Code == "0A000" || refusal.Code == "42809")
+	return nil
 }
 
 // A commit whose wait for the synchronous standby is cancelled succeeds, with a

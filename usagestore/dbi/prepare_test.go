@@ -129,7 +129,7 @@ func TestARoleWithTheLeastRights(t *testing.T) {
 		role := "writer_" + db.server.Name
 		db.exec(fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'hunter2'; GRANT INSERT, SELECT ON usage_events TO %[1]s;
 			GRANT USAGE ON SEQUENCE usage_events_id_seq TO %[1]s; ALTER ROLE %[1]s SET default_transaction_isolation = serializable`, role))
-		if rowSecurity { // under which COPY is refused
+		if rowSecurity {
 			db.exec(`ALTER TABLE usage_events ENABLE ROW LEVEL SECURITY; CREATE POLICY everyone ON usage_events 
 				USING (true) WITH CHECK (model <> 'bad')`)
 		}

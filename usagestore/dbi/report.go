@@ -37,7 +37,7 @@ func (s *Store) Report(ctx context.Context, filter usagestore.Filter) (usagestor
 	err := s.use(ctx, reading, func(ctx context.Context) error {
 		return s.db.read(ctx, func(tx session) error {
 			sums := newSums()
-			if err := sums.query(ctx, tx, where); err != nil {
+			if err := sums.query(ctx, tx, s.db.dialect(), where); err != nil {
 				return err
 			}
 			sums.fill(&report)
@@ -115,7 +115,7 @@ func newSums() *sums {
 	return &sums{byKey: map[string]usagestore.Usage{}, byModel: map[string]usagestore.Usage{}}
 }
 
-func (s *sums) query(ctx context.Context, tx session, where conditions) error {
+func (s *sums) query(ctx context.Context, tx session, d *dialect, where conditions) error {
 	var key, model string
 	var t usagestore.Totals
 	const whole, fraction = "BIGINT", "DOUBLE PRECISION"
@@ -138,7 +138,7 @@ func (s *sums) query(ctx context.Context, tx session, where conditions) error {
 		selected += fmt.Sprintf(", CAST(COALESCE(sum(%s), 0) AS %s)", sum.column, sum.as)
 		dest = append(dest, sum.to)
 	}
-	query := fmt.Sprintf("SELECT %s FROM usage_events %s GROUP BY api_key_id, model", selected, &where)
+	query := fmt.Sprintf("SELECT %s FROM usage_events %s GROUP BY %s", selected, &where, d.keyAndModel)
 	return tx.query(ctx, query, where.args, dest, func() { s.add(key, model, &t) })
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +31,7 @@ var sqliteDialect = dialect{
 		column.Int32: "INTEGER", column.Int64: "INTEGER", column.Float: "REAL",
 	},
 	createdAtText: `CAST(created_at AS TEXT)`,
+	keyAndModel:   "+api_key_id, +model", // a scan and a sort beat a walk along an index
 	timeRange:     sqliteTimeRange,
 }
 
@@ -67,16 +69,24 @@ func newSQLite(config Config) (*sqlite, error) {
 	// NORMAL could lose a commit to a power failure, after its spool lines are gone.
 	writer, err := openSQLite(path, true, url.Values{
 		"_busy_timeout": {busyTimeout}, "_synchronous": {"FULL"}, "_txlock": {"immediate"},
-		"_pragma": {"cache_size(-16384)"},
+		// An insert of many rows keeps a journal of its own, which would go to a file.
+		"_pragma": {"cache_size(-16384)", "temp_store(MEMORY)"},
 	})
 	if err != nil {
 		return nil, err
 	}
-	readers, err := openSQLite(path, false, url.Values{"_busy_timeout": {busyTimeout}, "_query_only": {"1"}})
+	reading := url.Values{"_busy_timeout": {busyTimeout}, "_query_only": {"1"}}
+	if runtime.GOOS == "linux" { // where the driver's threads are known to work
+		reading.Set("_pragma", "threads(2)") // a report sorts while it scans
+	}
+	readers, err := openSQLite(path, false, reading)
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
 	writer.SetMaxOpenConns(1)
+	// The driver's connections share one page cache. An idle reader would keep the pages
+	// that its report took from the writer, or find its own taken.
+	readers.SetMaxIdleConns(0)
 	return &sqlite{writer: writer, readers: readers}, nil
 }
 
@@ -173,11 +183,8 @@ func sqliteCode(err error) int {
 }
 
 func (s *sqlite) disconnect() {
-	const defaultIdle = 2
-	for _, db := range []*sql.DB{s.readers, s.writer} {
-		db.SetMaxIdleConns(0)
-		db.SetMaxIdleConns(defaultIdle)
-	}
+	s.writer.SetMaxIdleConns(0)
+	s.writer.SetMaxIdleConns(1)
 }
 
 func (s *sqlite) close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }

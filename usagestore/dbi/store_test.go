@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"math"
+	mathrand "math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -164,6 +165,33 @@ func TestTextIsCleanedAlikeOnEveryPath(t *testing.T) {
 			require.NoError(t, err)
 			assert.EqualValues(t, 2, report.Totals.Requests)
 			db.exec("DELETE FROM usage_events")
+		}
+	})
+}
+
+func TestAnyTextSurvivesABatch(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		db.migrate()
+		if db.backend == dbi.PostgreSQL {
+			db.exec("ALTER DATABASE " + db.server.Name + " SET standard_conforming_strings = off")
+		}
+		pieces := []string{`'`, `"`, `\`, ",", "{", "}", " ", "NULL", "$1", "$$", "\n", "é", "--", ";", "x27"}
+		random := mathrand.New(mathrand.NewPCG(1, 2))
+		all := events(0, 300)
+		for i := range all {
+			all[i].Engine = strings.Join(pieces, "") // the same in every row
+			for all[i].Model = ""; random.IntN(4) > 0; {
+				all[i].Model += pieces[random.IntN(len(pieces))]
+			}
+		}
+
+		store := db.newStore(dbi.Config{FlushInterval: time.Hour})
+		storeAll(t, store, all[:200]...)
+		flush(t, store)
+		db.writeSpool(aFile, linesOf(all...))
+		assert.Equal(t, 100, replayAll(t, db.newStore(dbi.Config{SpoolDir: db.spool})).Replayed)
+		for i, row := range db.rows() {
+			require.Equal(t, []any{all[i].Model, all[i].Engine}, []any{row["model"], row["engine"]})
 		}
 	})
 }
