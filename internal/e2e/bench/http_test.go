@@ -199,9 +199,11 @@ func BenchmarkWholeChain(b *testing.B) {
 	call := func(server *httptest.Server) {
 		r := must(http.NewRequest(http.MethodPost, server.URL+chatPath, bytes.NewReader(body)))
 		r.Header = http.Header{"Authorization": {"Bearer " + tokenText(1)}, "Content-Type": {"application/json"}}
-		response := must(transport.RoundTrip(r))
+		response, err := transport.RoundTrip(r)
+		check(err)
+		defer response.Body.Close()
 		must(io.Copy(io.Discard, response.Body))
-		if check(response.Body.Close()); response.StatusCode != http.StatusOK {
+		if response.StatusCode != http.StatusOK {
 			panic(response.Status)
 		}
 	}

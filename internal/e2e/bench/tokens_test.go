@@ -118,10 +118,23 @@ func BenchmarkUncachedToken(b *testing.B) {
 	compare("Uncached token, 1 caller", "one connection", 0.7, t[0], t[1])
 }
 
+// overheard signals each time that its listener has had an invalidation.
+type overheard struct {
+	*pg.Store
+	heard chan struct{}
+}
+
+func (o overheard) OnInvalidate(listener func(tokenstore.Invalidation)) {
+	o.Store.OnInvalidate(func(inv tokenstore.Invalidation) {
+		listener(inv)
+		o.heard <- struct{}{}
+	})
+}
+
 func BenchmarkRevocation(b *testing.B) {
 	const revoke = `DELETE FROM access_tokens WHERE token_hash = $1`
 	db, ctx := tokenDatabase(b), context.Background()
-	admin, requests, store := db.Connect(b), tokenRequests(tokenRows), pgStore(b, db)
+	admin, requests, store := db.Connect(b), tokenRequests(tokenRows), overheard{pgStore(b, db), make(chan struct{}, 3000)}
 	auth, identify := identifier(authorizer.Config{Store: store}, requests)
 
 	before := liveHeap()
@@ -137,8 +150,9 @@ func BenchmarkRevocation(b *testing.B) {
 		must(tx.Exec(ctx, revoke, tokenstore.HashToken(tokenText(i)).Hex()))
 		delays = append(delays, timed(func() {
 			check(tx.Commit(ctx))
-			for err := error(nil); err == nil; runtime.Gosched() {
-				_, err = auth.Identify(requests[i], authorizer.ActionChat)
+			<-store.heard
+			if _, err := auth.Identify(requests[i], authorizer.ActionChat); err == nil {
+				b.Fatal("a revoked token was admitted")
 			}
 		}))
 	}

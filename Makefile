@@ -1,0 +1,40 @@
+GOLANGCI_LINT := $(CURDIR)/.bin/golangci-lint-v2.15.0
+SOAK ?= 10m
+FUZZ ?= 30s
+
+.PHONY: test lint bench soak fuzz tools
+
+# Everything, with real servers and the race detector.
+test: tools
+	TOLLGATE_REQUIRE_SERVERS=1 go test -race -count=1 -p 1 -timeout 30m ./...
+	TOLLGATE_REQUIRE_SERVERS=1 go -C internal/e2e test -race -count=1 -p 1 -timeout 30m ./...
+
+lint: $(GOLANGCI_LINT)
+	go vet ./...
+	go -C internal/e2e vet ./...
+	$(GOLANGCI_LINT) run
+	cd internal/e2e && $(GOLANGCI_LINT) run
+
+# Takes about 40 minutes and 10 GB of disk. For a part: make bench BENCH=Meter
+# For a shorter run: make bench FLAGS='-millions 1 -outage 30s'
+bench: tools
+	@go -C internal/e2e test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h $(FLAGS)
+
+# To repeat a run's faults: make soak SEED=<the seed it printed>
+soak: tools
+	go -C internal/e2e test ./soak -v -count=1 -timeout 0 -duration $(SOAK) -seed $(or $(SEED),0)
+
+fuzz:
+	go test ./usagestore -run '^$$' -fuzz SpoolLine -fuzztime $(FUZZ)
+	go test ./usagestore/spool -run '^$$' -fuzz Reader -fuzztime $(FUZZ)
+	go test ./internal/jsonstream -run '^$$' -fuzz Scanner -fuzztime $(FUZZ)
+	go test ./meter -run '^$$' -fuzz Answer -fuzztime $(FUZZ)
+	go -C internal/e2e test ./fuzz -run '^$$' -fuzz JSONBody -fuzztime $(FUZZ)
+	go -C internal/e2e test ./fuzz -run '^$$' -fuzz FormBody -fuzztime $(FUZZ)
+
+tools:
+	@sh .ci/install-tools
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/.bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
+	mv .bin/golangci-lint $@
