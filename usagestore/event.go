@@ -85,8 +85,8 @@ func (e Event) LogValue() slog.Value {
 // inserts into their index together.
 func NewRequestID() string {
 	var id [16]byte
-	binary.BigEndian.PutUint64(id[:8], uint64(time.Now().UnixMicro())) //nolint:gosec // any bits will do
-	binary.BigEndian.PutUint64(id[8:], rand.Uint64())                  //nolint:gosec // unique, not secret
+	binary.BigEndian.PutUint64(id[:8], uint64(time.Now().UnixMicro()))
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64()) //nolint:gosec // unique, not secret
 	text := append(make([]byte, 0, 36), "req_"...)
 	return string(hex.AppendEncode(text, id[1:]))
 }

@@ -46,7 +46,7 @@ func (q *Request) scanForm(contentType string) *Error {
 	parts := 0
 	for form := multipart.NewReader(bytes.NewReader(data), boundary); ; parts++ {
 		part, err := form.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a form that ends too soon
+		if err == io.EOF { // a wrapped EOF is a form that ends too soon
 			break
 		}
 		if err != nil {

@@ -25,7 +25,7 @@ func NewTable(added []Route) (*Table, error) {
 	for i, r := range added {
 		e, err := newEntry(r)
 		if err != nil {
-			return nil, fmt.Errorf("Routes[%d]: %w", i, err) //nolint:staticcheck // names the field
+			return nil, fmt.Errorf("Routes[%d]: %w", i, err)
 		}
 		entries = append(entries, e)
 	}

@@ -8,6 +8,7 @@ package testserver
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -85,13 +86,16 @@ func Reference(t testing.TB, name string) string {
 	return ""
 }
 
-// FreePort returns a loopback port on which nothing listens.
-func FreePort(t testing.TB) int {
+// FreePort returns a loopback port on which nothing listens. It is below those that
+// the system hands out, so it stays free while its server starts or restarts.
+func FreePort(t testing.TB) (port int) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	Await(t, "a port is free", func() bool {
+		port = 12_000 + rand.N(20_000)
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		return err == nil && listener.Close() == nil
+	})
+	return port
 }
 
 // Await waits for a condition that is bound to come true. The limit is there to end

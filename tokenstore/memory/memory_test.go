@@ -10,21 +10,9 @@ import (
 
 	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/memory"
-	"github.com/tollgate/tollgate/tokenstore/tokenstoretest"
 )
 
-func TestConformance(t *testing.T) {
-	tokenstoretest.Run(t, func(*testing.T) tokenstoretest.Fixture {
-		store := memory.New()
-		return tokenstoretest.Fixture{
-			Store:      store,
-			Issue:      store.AddHash,
-			Revoke:     func(hash tokenstore.Hash) { store.RevokeHash(hash); store.Notify() },
-			Disconnect: store.Disconnect,
-			Reconnect:  store.Reconnect,
-		}
-	})
-}
+// Package tokenstoretest runs its suite against this store.
 
 func TestATokenLasts900SecondsByDefault(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -33,7 +21,7 @@ func TestATokenLasts900SecondsByDefault(t *testing.T) {
 		time.Sleep(900*time.Second - 1)
 		_, found, _ := store.Lookup(t.Context(), tokenstore.HashToken("t"))
 		assert.True(t, found)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		_, found, _ = store.Lookup(t.Context(), tokenstore.HashToken("t"))
 		assert.False(t, found)
 	})

@@ -40,7 +40,7 @@ func drain(t *testing.T, dir *spool.Dir) (all []string) {
 	t.Helper()
 	for reader := dir.NewReader(); ; {
 		lines, err := reader.Next(7)
-		if !assert.NoError(t, err) || len(lines) == 0 { //nolint:testifylint // also runs outside the test's goroutine
+		if !assert.NoError(t, err) || len(lines) == 0 {
 			return all
 		}
 		for _, line := range lines {

@@ -50,7 +50,7 @@ func TestOllama(t *testing.T) {
 		require.NoError(t, err)
 		p.assertRecorded(t, usage{input: int64(embedded.PromptEvalCount)})
 
-		for _, request := range []*api.ShowRequest{{Model: model}, {Name: model}} { //nolint:staticcheck // older clients send it
+		for _, request := range []*api.ShowRequest{{Model: model}, {Name: model}} { // older clients send it
 			p.answerJSON(`{}`)
 			_, err = p.ollama().Show(t.Context(), request)
 			require.NoError(t, err)
