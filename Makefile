@@ -1,6 +1,7 @@
 GOLANGCI_LINT := $(CURDIR)/.bin/golangci-lint-v2.15.0
 SOAK ?= 10m
 FUZZ ?= 30s
+FUZZING = -run '^$$' -fuzztime $(FUZZ) -fuzzminimizetime 100x -fuzz
 
 .PHONY: test lint bench soak fuzz tools
 
@@ -25,12 +26,12 @@ soak: tools
 	go -C internal/e2e test ./soak -v -count=1 -timeout 0 -duration $(SOAK) -seed $(or $(SEED),0)
 
 fuzz:
-	go test ./usagestore -run '^$$' -fuzz SpoolLine -fuzztime $(FUZZ)
-	go test ./usagestore/spool -run '^$$' -fuzz Reader -fuzztime $(FUZZ)
-	go test ./internal/jsonstream -run '^$$' -fuzz Scanner -fuzztime $(FUZZ)
-	go test ./meter -run '^$$' -fuzz Answer -fuzztime $(FUZZ)
-	go -C internal/e2e test ./fuzz -run '^$$' -fuzz JSONBody -fuzztime $(FUZZ)
-	go -C internal/e2e test ./fuzz -run '^$$' -fuzz FormBody -fuzztime $(FUZZ)
+	go test ./usagestore $(FUZZING) SpoolLine
+	go test ./usagestore/spool $(FUZZING) Reader
+	go test ./internal/jsonstream $(FUZZING) Scanner
+	go test ./meter $(FUZZING) Answer
+	go -C internal/e2e test ./fuzz $(FUZZING) JSONBody
+	go -C internal/e2e test ./fuzz $(FUZZING) FormBody
 
 tools:
 	@sh .ci/install-tools

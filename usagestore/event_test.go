@@ -14,7 +14,7 @@ import (
 
 func TestAnEventReadsWhatPerlWrites(t *testing.T) {
 	var e usagestore.Event
-	require.NoError(t, json.Unmarshal([]byte(`{"ok":"1","input_tokens":"12","output_tokens":3.0,"duration_ms":1.6,"cost_total_usd":1e-07,
+	require.NoError(t, json.Unmarshal([]byte(`{"ok":1.0,"input_tokens":"12","output_tokens":3.0,"duration_ms":1.6,"cost_total_usd":1e-07,
 		"api_key_id":42,"model":"\u00e9","pages":null,"documents":"","cached_tokens":0,"id":[9],"created_at":"2026-10-01 02:00:00+02"}`), &e))
 	assert.Equal(t, usagestore.Event{
 		OK: true, InputTokens: 12, OutputTokens: 3, DurationMS: 2, CostTotalUSD: 1e-7, APIKeyID: "42", Model: "é",

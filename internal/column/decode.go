@@ -96,9 +96,13 @@ func (c *Column) set(field reflect.Value, raw jsontext.Value) bool {
 		field.Set(reflect.ValueOf(t))
 		return err == nil
 	case Bool:
-		b, err := strconv.ParseBool(string(text))
-		field.SetBool(b)
-		return err == nil
+		if b, err := strconv.ParseBool(string(text)); err == nil {
+			field.SetBool(b)
+			return true
+		}
+		f, ok := parseFloat(text)
+		field.SetBool(f != 0)
+		return ok
 	case Float:
 		f, ok := parseFloat(text)
 		field.SetFloat(f)
