@@ -161,7 +161,7 @@ func TestCosts(t *testing.T) {
 	var log testserver.Log
 	prices := map[string]meter.Price{
 		"p/A":       {Input: 2, Output: 10, CacheRead: new(0.2)},
-		"p/A-large": {Input: 20},
+		"p/A-large": {Input: 20, CacheWrite: new(25.0)},
 		"p/A-audio": {AudioMinute: 0.006},
 		"p/A-rank":  {Document: 0.001},
 	}
@@ -175,7 +175,7 @@ func TestCosts(t *testing.T) {
 	}{
 		{`{"usage":{"prompt_tokens":1000,"prompt_tokens_details":{"cached_tokens":800}}}`, 0.00056},
 		{`{"model":"A-2027","usage":{"input_tokens":100,"cache_creation_input_tokens":400,"output_tokens":50}}`, 0.0015},
-		{`{"model":"A-large","usage":{"prompt_tokens":1000}}`, 0.02},
+		{`{"model":"A-large","usage":{"input_tokens":1000,"cache_creation_input_tokens":200}}`, 0.025},
 		{`{"model":"A-audio","usage":{"seconds":30}}`, 0.003},
 		{`{"model":"A-audio","text":"` + strings.Repeat("x", 840) + `"}`, 0.006},
 		{`{"model":"A-rank","meta":{"billed_units":{"search_units":1}}}`, 0.002},

@@ -38,7 +38,8 @@ type Store struct {
 
 var _ tokenstore.TokenStore = (*Store)(nil)
 
-// New returns a store that has not begun to connect.
+// New returns a store that has not begun to connect. To check the DSN, it reads the
+// local files that it refers to, such as certificates.
 func New(config Config) (*Store, error) {
 	config, err := config.resolve()
 	if err != nil {

@@ -62,6 +62,8 @@ const (
 	unreachable class = iota
 	// notNow: the server answers, but is read-only, locked or out of something.
 	notNow
+	// cutShort: the server has ended a statement that took too long for it.
+	cutShort
 	// rowRefused: at least one event will never be taken.
 	rowRefused
 	// tableRefused: no event is taken, because the table or a right is missing.
@@ -92,7 +94,7 @@ type failure struct {
 	unknown bool
 }
 
-func (f *failure) transient() bool { return f.class == unreachable || f.class == notNow }
+func (f *failure) transient() bool { return f.class <= cutShort }
 
 // err returns the failure as callers see it. f may be nil.
 func (f *failure) err() error {
@@ -113,12 +115,13 @@ func (s *Store) classify(err error) *failure {
 	}
 	f := &failure{}
 	f.class, f.text = s.db.classify(err)
-	if _, f.final = errors.AsType[connectError](err); f.final {
+	if _, f.final = errors.AsType[connectError](err); f.final && !f.transient() {
 		f.class = unreachable
 	}
 	_, inCommit := errors.AsType[commitError](err)
 	f.unknown = inCommit && f.transient()
-	if f.slow = errors.Is(err, context.DeadlineExceeded); f.slow {
+	if f.slow = f.class == cutShort; errors.Is(err, context.DeadlineExceeded) {
+		f.slow = true
 		f.text = fmt.Sprintf("no answer within %v: %s", s.config.WriteTimeout, f.text)
 	}
 	return f

@@ -93,14 +93,10 @@ func (o *outage) succeed(kind attempt) (lasted time.Duration, ended bool) {
 	return lasted, true
 }
 
-// state has a cause for as long as down has a failure.
 func (o *outage) state() (cause *failure, since time.Time, wait time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.ajar {
-		cause = o.cause
-	}
-	return cause, o.since, o.backoff.Remaining()
+	return o.cause, o.since, o.backoff.Remaining()
 }
 
 // observe learns from the result of an attempt whether the database is up. It

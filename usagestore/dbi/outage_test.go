@@ -141,8 +141,11 @@ func TestWithoutASpoolTooLaterCallersLeaveAFrozenServerAlone(t *testing.T) {
 	testserver.Await(t, "the store tries again by itself", func() bool { return link.Dials() > dials+1 })
 
 	link.Restore()
-	testserver.Await(t, "the store is up", func() bool { return store.Stats().Up })
-	storeAll(t, store, event(1))
+	testserver.Await(t, "a write gets through", func() bool {
+		_, err := store.Store(t.Context(), event(1))
+		return err == nil
+	})
+	assert.True(t, store.Stats().Up)
 	db.assertOnceEach(1)
 }
 
@@ -180,6 +183,26 @@ func TestAServerThatTurnsReadOnly(t *testing.T) {
 	db.awaitReplay(store)
 	db.assertOnceEach(5)
 	assert.Empty(t, lost.ids)
+}
+
+func TestAReportWithoutAConnectionDoesNotStopWrites(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	db.migrate()
+	role := "limited_" + db.server.Name
+	db.exec("CREATE ROLE "+role+" LOGIN PASSWORD 'pw' CONNECTION LIMIT 1", "GRANT ALL ON usage_events, usage_events_id_seq TO "+role)
+	store := db.newStore(dbi.Config{User: role, Password: "pw"})
+
+	release := db.lock()
+	var writer sync.WaitGroup
+	writer.Go(func() { _, _ = store.Store(t.Context(), event(1)) })
+	testserver.Await(t, "the write has the one connection", func() bool { return db.server.Sessions(t, "wait_event_type = 'Lock'") == 1 })
+	_, err := store.Report(t.Context(), usagestore.Filter{})
+	require.ErrorContains(t, err, "53300")
+	assert.True(t, store.Stats().Up)
+	release()
+	writer.Wait()
+	db.assertOnceEach(1)
 }
 
 func TestWritesFindTheNewPrimary(t *testing.T) {

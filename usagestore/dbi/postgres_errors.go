@@ -2,7 +2,6 @@ package dbi
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -21,11 +20,13 @@ var postgresClasses = map[string]class{
 	"53":    notNow, // disk, memory or connections ran out
 	"55006": notNow, // object in use
 	"55P03": notNow, // lock timeout
-	"57":    notNow, // cancelled, timed out, shutting down
+	"57":    notNow, // shutting down
 	"58":    notNow, // I/O
 	"72":    notNow, // snapshot too old
 	"F0":    notNow, // configuration file
 	"XX":    notNow, // internal error, corruption
+
+	"57014": cutShort, // statement_timeout
 
 	"0A":    tableRefused, // not supported
 	"2200H": tableRefused, // the id sequence ran out
@@ -40,18 +41,23 @@ func (p *postgres) classify(err error) (class, string) {
 
 func classifyPostgres(err error) class {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || len(answer.Code) != 5 || strings.EqualFold(answer.SeverityUnlocalized, "FATAL") ||
-		strings.EqualFold(answer.SeverityUnlocalized, "PANIC") {
+	switch {
+	case !ok || len(answer.Code) != 5:
+		return unreachable
+	case answer.Code == "53300": // too many connections, which says nothing of those that we have
+		return notNow
+	case answer.SeverityUnlocalized == "FATAL", answer.SeverityUnlocalized == "PANIC":
 		return unreachable
 	}
-	if answer.Routine == "ExecWithCheckOptions" { // a row security policy, with the code of a missing right
+
+	c, known := postgresClasses[answer.Code]
+	if !known {
+		c, known = postgresClasses[answer.Code[:2]]
+	}
+	// A row security policy, or a trigger's RAISE, may use the code of a missing right.
+	perRow := answer.Routine == "ExecWithCheckOptions" || answer.Routine == "exec_stmt_raise"
+	if !known || c == tableRefused && perRow {
 		return rowRefused
 	}
-	if c, ok := postgresClasses[answer.Code]; ok {
-		return c
-	}
-	if c, ok := postgresClasses[answer.Code[:2]]; ok {
-		return c
-	}
-	return rowRefused
+	return c
 }

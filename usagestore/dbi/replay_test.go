@@ -206,13 +206,36 @@ func TestAReplayGoesOnWhenRejectedCannotBeWritten(t *testing.T) {
 
 func TestAReplayThatIsTooSlowTakesSmallerBatches(t *testing.T) {
 	t.Parallel()
+	for setting, timeout := range map[string]time.Duration{"": time.Second, "statement_timeout=1000": time.Minute} {
+		db := newPostgres(t, testserver.NewDatabase(t))
+		db.migrate()
+		db.trigger("PERFORM pg_sleep(0.05)")
+		db.writeSpool(aFile, linesOf(events(0, 24)...))
+		store := db.newStore(dbi.Config{DSN: db.dsn + " " + setting, SpoolDir: db.spool, WriteTimeout: timeout})
+		require.NoError(t, store.Prepare(t.Context()))
+		db.awaitReplay(store)
+		db.assertOnceEach(24)
+	}
+}
+
+// trigger makes PostgreSQL run a statement before each insert.
+func (db *database) trigger(statement string) {
+	db.exec(`CREATE OR REPLACE FUNCTION each_row() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN ` + statement + `; RETURN NEW; END$$;
+		CREATE OR REPLACE TRIGGER each_row BEFORE INSERT ON usage_events FOR EACH ROW EXECUTE FUNCTION each_row()`)
+}
+
+func TestWhatATriggerRaises(t *testing.T) {
+	t.Parallel()
+	refused, postponed := usagestore.FlushResult{Written: 9, Lost: 1}, usagestore.FlushResult{Spooled: 10}
 	db := newPostgres(t, testserver.NewDatabase(t))
 	db.migrate()
-	db.exec(`CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.05); RETURN NEW; END';
-		CREATE TRIGGER dawdle BEFORE INSERT ON usage_events FOR EACH ROW EXECUTE FUNCTION dawdle()`)
-	db.writeSpool(aFile, linesOf(events(0, 24)...))
-	store := db.newStore(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second})
-	require.NoError(t, store.Prepare(t.Context()))
-	db.awaitReplay(store)
-	db.assertOnceEach(24)
+	for code, want := range map[string]usagestore.FlushResult{
+		"P0001": refused, "U0001": refused, "42501": refused, "53100": postponed, "40P01": postponed, "55P03": postponed,
+	} {
+		db.trigger("IF NEW.request_id = 'r4' THEN RAISE SQLSTATE '" + code + "'; END IF")
+		store := db.newStore(dbi.Config{SpoolDir: t.TempDir(), FlushInterval: time.Hour})
+		storeAll(t, store, events(0, 10)...)
+		assert.Equal(t, want, flush(t, store), code)
+		require.NoError(t, store.Close(t.Context()))
+	}
 }

@@ -21,42 +21,45 @@ func (s *Store) settle(records []*record, journal *spool.Journal) (lost []*recor
 	}
 
 	var spoolErr error
-	if s.spool != nil && len(refused) > 0 {
-		s.reject(lines(refused))
-	}
 	if s.spool != nil && len(postponed) > 0 {
 		// Copying them keeps a long outage in one file, not in one for each batch.
 		spoolErr = s.spool.Append(lines(postponed))
 		defer s.wakeReplay()
 	}
-	switch {
-	case journal == nil:
-	case spoolErr != nil:
-		s.release(journal) // it has them all
-		spoolErr = nil
-	default:
+	if spoolErr != nil && journal != nil { // which has them all, and a replay will report the refusals
+		s.release(journal)
+		s.markSpooled(append(postponed, refused...))
+		return nil
+	}
+	if s.spool != nil && len(refused) > 0 {
+		s.reject(lines(refused))
+	}
+	if journal != nil {
 		if err := journal.Discard(); err != nil { // a replay will skip its lines
 			s.config.Logger.Warn("usage spool: a finished file cannot be removed", "error", err)
 		}
 	}
 
-	for _, r := range records {
-		switch {
-		case r.failure == nil:
-			continue
-		case s.spool == nil || !r.failure.transient():
-			r.lost = r.failure.err()
-		case spoolErr != nil:
-			r.lost = fmt.Errorf("%w; and the spool failed: %w", r.failure.err(), spoolErr)
-		default:
-			r.spooled = true
-			s.counts.spooled.Add(1)
-			continue
-		}
-		s.counts.lost.Add(1)
-		lost = append(lost, r)
+	lost = refused
+	if s.spool != nil && spoolErr == nil {
+		s.markSpooled(postponed)
+	} else {
+		lost = append(lost, postponed...)
 	}
+	for _, r := range lost {
+		if r.lost = r.failure.err(); spoolErr != nil {
+			r.lost = fmt.Errorf("%w; and the spool failed: %w", r.lost, spoolErr)
+		}
+	}
+	s.counts.lost.Add(int64(len(lost)))
 	return lost
+}
+
+func (s *Store) markSpooled(records []*record) {
+	for _, r := range records {
+		r.spooled = true
+	}
+	s.counts.spooled.Add(int64(len(records)))
 }
 
 // reject keeps lines under rejected/ or, failing that, in the log. They must not

@@ -164,6 +164,9 @@ func transact(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
 func (*sqlite) dialect() *dialect { return &sqliteDialect }
 
 func (*sqlite) classify(err error) (class, string) {
+	if errors.As(err, new(connectError)) {
+		return unreachable, err.Error()
+	}
 	switch sqliteCode(err) {
 	case sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH:
 		return rowRefused, err.Error()

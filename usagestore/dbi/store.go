@@ -44,7 +44,8 @@ type Store struct {
 
 var _ usagestore.UsageStore = (*Store)(nil)
 
-// New returns a store that has not connected yet. Close it when you are done.
+// New returns a store that has not connected yet. Close it when you are done. To check
+// a PostgreSQL DSN, it reads the local files that it refers to, such as certificates.
 func New(config Config) (*Store, error) {
 	config, err := config.resolve()
 	if err != nil {
@@ -77,6 +78,9 @@ func New(config Config) (*Store, error) {
 // 1,024 bytes (RouteURL and ErrorMessage to 4,096), and a number that is not
 // finite, is beyond 10^12 or does not fit its column becomes zero, with a note in
 // ErrorMessage.
+//
+// Events that agree in RequestID, CreatedAt, APIKeyID, Model and token counts are one
+// event to a retry or a replay.
 //
 // An error means that the event is lost, unless it is
 // [usagestore.ErrOutcomeUnknown]. After Close, events go to the spool if there is one.
