@@ -16,8 +16,10 @@ var (
 
 // AppendSelect writes a PostgreSQL query that gives the rows, which must be clean.
 // A column is one array or, if all rows agree, one constant. The server reads that
-// nearly as fast as COPY, and three times as fast as VALUES.
-func AppendSelect(dst []byte, rows []Row) []byte {
+// nearly as fast as COPY, and twice as fast as VALUES.
+//
+// Constants get a type only if typed is set. Directly under an INSERT they need none.
+func AppendSelect(dst []byte, rows []Row, typed bool) []byte {
 	dst = append(dst, "SELECT "...)
 	for i, c := range rows[0].columns {
 		if i > 0 {
@@ -25,8 +27,9 @@ func AppendSelect(dst []byte, rows []Row) []byte {
 		}
 		// At least one array must say how many rows there are.
 		if len(rows) == 1 || i > 0 && agree(rows, i) {
-			dst = append(appendScalar(dst, &rows[0], i), "::"...)
-			dst = append(dst, PostgresTypes[c.Kind]...)
+			if dst = appendScalar(dst, &rows[0], i); typed {
+				dst = append(append(dst, "::"...), PostgresTypes[c.Kind]...)
+			}
 		} else {
 			dst = append(appendArray(append(dst, "unnest("...), rows, i), "::"...)
 			dst = append(append(dst, PostgresTypes[c.Kind]...), "[])"...)

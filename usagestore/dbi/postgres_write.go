@@ -76,12 +76,16 @@ func (p *postgres) sendRows(ctx context.Context, conn *pgconn.PgConn, records []
 	return added, err
 }
 
-func appendAll(dst []byte, records []*record) []byte {
+func rowsOf(records []*record) []column.Row {
 	rows := make([]column.Row, len(records))
 	for i, r := range records {
 		rows[i] = r.row()
 	}
-	return column.AppendSelect(dst, rows)
+	return rows
+}
+
+func appendAll(dst []byte, records []*record) []byte {
+	return column.AppendSelect(dst, rowsOf(records), false)
 }
 
 func appendMissing(dst []byte, records []*record) []byte {
@@ -91,7 +95,7 @@ func appendMissing(dst []byte, records []*record) []byte {
 	if findByTime(records) {
 		probe = "u.created_at = e.created_at AND u.request_id IS NOT DISTINCT FROM e.request_id"
 	}
-	return fmt.Appendf(appendAll(append(dst, "SELECT * FROM ("...), records), `) AS e (%s)
+	return fmt.Appendf(column.AppendSelect(append(dst, "SELECT * FROM ("...), rowsOf(records), true), `) AS e (%s)
 		WHERE COALESCE(e.request_id, '') = '' OR NOT EXISTS (SELECT FROM usage_events AS u WHERE %s
 			AND COALESCE(u.api_key_id, '') = COALESCE(e.api_key_id, '') AND COALESCE(u.model, '') = COALESCE(e.model, '')
 			AND (u.input_tokens, u.output_tokens, u.total_tokens) = (e.input_tokens, e.output_tokens, e.total_tokens)
