@@ -16,7 +16,7 @@ lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
 	cd internal/e2e && $(GOLANGCI_LINT) run
 
-# Takes about 40 minutes and 10 GB of disk. For a part: make bench BENCH=Meter
+# Takes about half an hour and 10 GB of disk. For a part: make bench BENCH=Meter
 # For a shorter run: make bench FLAGS='-millions 1 -outage 30s'
 bench: tools
 	@go -C internal/e2e test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h $(FLAGS)

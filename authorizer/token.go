@@ -22,7 +22,7 @@ func findToken(header http.Header, names []string) (string, reason) {
 				} else {
 					list = ""
 				}
-				element = strings.TrimSpace(element)
+				element = trimBlanks(element)
 				if name == "Authorization" {
 					element = bearer(element)
 				}
@@ -52,7 +52,18 @@ func bearer(credential string) string {
 	if name != scheme && !strings.EqualFold(name, scheme) || rest[0] != ' ' && rest[0] != '\t' {
 		return ""
 	}
-	return strings.TrimSpace(rest)
+	return trimBlanks(rest)
+}
+
+// trimBlanks removes what HTTP counts as white space. Unlike strings.Trim it is inlined.
+func trimBlanks(s string) string {
+	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+		s = s[:len(s)-1]
+	}
+	return s
 }
 
 // accountHeaders say who the client is to a provider. Upstream, the proxy's own

@@ -36,12 +36,13 @@ func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
 
 	var present Nulls
 	event := reflect.ValueOf(e).Elem()
-	for dec.PeekKind() == '"' {
+	for i := -1; dec.PeekKind() == '"'; {
 		name, err := dec.ReadValue()
 		if err != nil {
 			return 0, errNotObject
 		}
-		i, known := t.positions[string(unquote(name))]
+		var known bool
+		i, known = t.position(unquote(name), i+1)
 		raw, err := dec.ReadValue()
 		if err != nil {
 			return 0, errNotObject
@@ -71,6 +72,15 @@ func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
 		}
 	}
 	return nulls, nil
+}
+
+// position finds a column. In our own lines it is nearly always the likely one.
+func (t *Table[E]) position(name []byte, likely int) (int, bool) {
+	if likely < len(t.Columns) && t.Columns[likely].Name == string(name) {
+		return likely, true
+	}
+	i, ok := t.positions[string(name)]
+	return i, ok
 }
 
 func (c *Column) set(field reflect.Value, raw jsontext.Value) bool {

@@ -33,20 +33,24 @@ func TestALostAnswerToCommit(t *testing.T) {
 
 func TestACommitThatArrivesAfterTheRetryHasBegun(t *testing.T) {
 	db, link := behindLink(t)
-	store := db.prepared(dbi.Config{DSN: link.DSN()})
-	link.Trap(commit, testserver.DelayMessage)
-	stored := make(chan error)
-	go func() {
-		_, err := store.Store(t.Context(), event(1))
-		stored <- err
-	}()
-	testserver.Await(t, "the retry waits for the first attempt", func() bool {
-		return db.server.Sessions(t, "wait_event = 'advisory'") == 1 || db.count() > 0
-	})
-	link.Restore()
-	require.NoError(t, <-stored)
-	testserver.Await(t, "the first attempt is over", func() bool { return db.server.Sessions(t, "state <> 'idle'") == 0 })
-	db.assertOnceEach(1)
+	store := db.prepared(dbi.Config{DSN: link.DSN(), FlushInterval: time.Hour})
+	for _, n := range []int{1, 5} { // one row and several are different statements
+		db.exec("DELETE FROM usage_events")
+		storeAll(t, store, events(0, n)...)
+		link.Trap(commit, testserver.DelayMessage)
+		flushed := make(chan error)
+		go func() {
+			_, err := store.Flush(t.Context())
+			flushed <- err
+		}()
+		testserver.Await(t, "the retry waits for the first attempt", func() bool {
+			return db.server.Sessions(t, "wait_event = 'advisory'") == 1 || db.count() > 0
+		})
+		link.Restore()
+		require.NoError(t, <-flushed)
+		testserver.Await(t, "the first attempt is over", func() bool { return db.server.Sessions(t, "state <> 'idle'") == 0 })
+		db.assertOnceEach(n)
+	}
 }
 
 func TestAFrozenWriteThatIsRetriedElsewhereAndThenThaws(t *testing.T) {

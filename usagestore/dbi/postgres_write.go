@@ -28,7 +28,8 @@ import (
 const rowsPerStatement = 2500
 
 var (
-	lockShared = fmt.Sprintf("; SELECT pg_advisory_xact_lock_shared(%d)", int64(writeLock))
+	// As a condition, which is always true, it saves the server a statement.
+	lockShared = fmt.Sprintf(" WHERE pg_advisory_xact_lock_shared(%d) IS NOT NULL", int64(writeLock))
 	// The settings keep the search for repeats on an index, however small the table was
 	// when it was last analyzed.
 	lockExclusive = fmt.Sprintf("; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SELECT pg_advisory_xact_lock(%d)", int64(writeLock))
@@ -48,9 +49,9 @@ func (p *postgres) insert(ctx context.Context, records []*record, idempotent boo
 
 // sendRows encodes each statement while the server runs the one before.
 func (p *postgres) sendRows(ctx context.Context, conn *pgconn.PgConn, records []*record, idempotent bool) (added int, err error) {
-	statement, appendRows := append(make([]byte, 0, 2048), p.begin+lockShared...), appendAll
+	statement, appendRows := append(make([]byte, 0, 2048), p.begin...), appendAll
 	if idempotent {
-		statement, appendRows = append(statement[:0], p.begin+lockExclusive...), appendMissing
+		statement, appendRows = append(statement, lockExclusive...), appendMissing
 	}
 
 	var running *pgconn.MultiResultReader
@@ -85,7 +86,7 @@ func rowsOf(records []*record) []column.Row {
 }
 
 func appendAll(dst []byte, records []*record) []byte {
-	return column.AppendSelect(dst, rowsOf(records), false)
+	return append(column.AppendSelect(dst, rowsOf(records), false), lockShared...)
 }
 
 func appendMissing(dst []byte, records []*record) []byte {
