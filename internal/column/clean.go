@@ -34,7 +34,7 @@ func (t *Table[E]) Clean(e *E, remark *string) {
 
 		switch {
 		case c.Kind == Text:
-			value.SetString(CleanText(value.String(), c.maxBytes))
+			value.SetString(cleanText(value.String(), c.maxBytes))
 		case !inRange(c.Kind, value):
 			value.SetZero()
 			zeroed = append(zeroed, c.Name)
@@ -43,7 +43,7 @@ func (t *Table[E]) Clean(e *E, remark *string) {
 
 	if len(zeroed) > 0 {
 		note := "[out of range: " + strings.Join(zeroed, ", ") + "]"
-		*remark = strings.TrimSpace(CleanText(*remark, maxLongTextBytes-len(note)-1) + " " + note)
+		*remark = strings.TrimSpace(cleanText(*remark, maxLongTextBytes-len(note)-1) + " " + note)
 	}
 }
 
@@ -64,11 +64,11 @@ func inRange(kind Kind, value reflect.Value) bool {
 }
 
 // CleanKey cleans a text as an indexed column would have been.
-func CleanKey(text string) string { return CleanText(text, maxTextBytes) }
+func CleanKey(text string) string { return cleanText(text, maxTextBytes) }
 
-// CleanText replaces NUL and invalid UTF-8 with U+FFFD, and cuts the result to at
+// cleanText replaces NUL and invalid UTF-8 with U+FFFD, and cuts the result to at
 // most limit bytes, between runes.
-func CleanText(text string, limit int) string {
+func cleanText(text string, limit int) string {
 	if len(text) <= limit && (plainASCII(text) || utf8.ValidString(text) && strings.IndexByte(text, 0) < 0) {
 		return text
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Mask stands for a secret.
-const Mask = "***"
+// mask stands for a secret.
+const mask = "***"
 
 var (
 	passwordSetting = regexp.MustCompile(`(?i)(password\s*=\s*)('(\\.|[^'\\])*'?|"[^"]*"?|[^\s;&]+)`)
@@ -26,11 +26,11 @@ func (s *Source) Describe(err error) string {
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may hold another
 	for _, secret := range secrets {
 		if secret != "" {
-			text = strings.ReplaceAll(text, secret, Mask)
+			text = strings.ReplaceAll(text, secret, mask)
 		}
 	}
-	text = passwordSetting.ReplaceAllString(text, "${1}"+Mask)
-	text = hashDigits.ReplaceAllString(text, Mask)
+	text = passwordSetting.ReplaceAllString(text, "${1}"+mask)
+	text = hashDigits.ReplaceAllString(text, mask)
 
 	// pgx puts the cause on the second line, once for each attempt.
 	lines := strings.Split(text, "\n")
@@ -45,5 +45,5 @@ func Masked(setting string) string {
 	if setting == "" {
 		return ""
 	}
-	return Mask
+	return mask
 }

@@ -149,38 +149,6 @@ func (s *Store) writeNow(r *record) error {
 	return nil
 }
 
-// Flush implements [usagestore.UsageStore]. If ctx ends first, the writing goes on.
-// It does not wait for the spool to be replayed.
-func (s *Store) Flush(ctx context.Context) (usagestore.FlushResult, error) {
-	var sum usagestore.FlushResult
-	batches := s.queue.flush(false)
-	for i, b := range batches {
-		if err := wait(ctx, b.settled); err != nil {
-			return sum, errors.Join(err, lossOf(batches[:i]))
-		}
-		s.awaitReports(ctx, b.reported)
-		sum.Written += b.result.Written
-		sum.Spooled += b.result.Spooled
-		sum.Lost += b.result.Lost
-	}
-	return sum, lossOf(batches)
-}
-
-// lossOf returns an error if settled batches have lost any event.
-func lossOf(batches []*batch) error {
-	var lost int
-	var cause error
-	for _, b := range batches {
-		if b.result.Lost > 0 {
-			lost, cause = lost+b.result.Lost, b.lastLoss
-		}
-	}
-	if lost == 0 {
-		return nil
-	}
-	return fmt.Errorf("%d usage events lost: %w", lost, cause)
-}
-
 // Ping connects, unless the backoff is running, and checks that the server answers.
 func (s *Store) Ping(ctx context.Context) error { return s.use(ctx, reading, s.ping) }
 
@@ -188,60 +156,6 @@ func (s *Store) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.config.WriteTimeout)
 	defer cancel()
 	return s.db.ping(ctx)
-}
-
-// Disconnect flushes and drops the connections. The next use makes new ones.
-func (s *Store) Disconnect(ctx context.Context) error {
-	_, err := s.Flush(ctx)
-	if s.life.Err() != nil {
-		return err
-	}
-	err = errors.Join(err, s.releaseSpool(ctx))
-	s.db.disconnect()
-	return err
-}
-
-// Close implements [usagestore.UsageStore]. It fails if a queued event was lost, or
-// if ctx ends first; the closing then goes on. What is in the spool stays there,
-// for the next store.
-func (s *Store) Close(ctx context.Context) error {
-	s.closing.Do(func() { go s.shutDown(s.queue.flush(true)) })
-	if err := wait(ctx, s.closed); err != nil {
-		return fmt.Errorf("usage store still closing: %w", err)
-	}
-	s.awaitReports(ctx, s.losses.idle())
-	return s.closeErr
-}
-
-func (s *Store) shutDown(batches []*batch) {
-	defer close(s.closed)
-	s.recovery.stop()
-	for _, b := range batches {
-		<-b.settled
-	}
-	// A replay that is getting somewhere may finish its batch: one that is cut off
-	// repeats the lines that have no request id.
-	if s.outage.down() != nil {
-		s.end()
-	}
-	released := s.releaseSpool(context.Background())
-	s.end()
-	<-s.workers.close()
-	s.closeErr = errors.Join(lossOf(batches), released, s.db.close())
-}
-
-// wait prefers done to ctx when both are ready.
-func wait(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-		return nil
-	default:
-		return ctx.Err()
-	}
 }
 
 // Format prints the store without its DSN.

@@ -1,6 +1,9 @@
 package dbi
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // tasks is a group of goroutines that, unlike a sync.WaitGroup, may be added to
 // while someone waits, and can be waited for in a select.
@@ -53,4 +56,18 @@ func (t *tasks) close() <-chan struct{} {
 	t.closed = true
 	t.mu.Unlock()
 	return t.idle()
+}
+
+// wait prefers done to ctx when both are ready.
+func wait(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	default:
+		return ctx.Err()
+	}
 }
