@@ -39,6 +39,16 @@ func TestWhatWritesTheQueue(t *testing.T) {
 	})
 }
 
+func TestAFullBatchDoesNotWaitForTheTimer(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		store := db.prepared(dbi.Config{FlushInterval: time.Hour, SpoolDir: db.spool})
+		storeAll(t, store, events(0, 5003)...)
+		testserver.Await(t, "the full batch is written", func() bool { return store.Stats().Queued == 3 })
+		db.assertOnceEach(5000)
+		assert.Len(t, db.spooled(), 3)
+	})
+}
+
 func TestPastMaxQueuedEventsWaitOnDisk(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
 		store := db.prepared(dbi.Config{FlushInterval: time.Hour, SpoolDir: db.spool, MaxQueued: 10})

@@ -116,7 +116,10 @@ func (q *queue) addBehind(r *record) (room <-chan struct{}, err error) {
 		b.records = append(b.records, r)
 		q.inMemory++
 	}
-	b.size++
+	if b.size++; b.size == maxBatch { // waiting cannot make it larger
+		q.hurry()
+		q.startWriter()
+	}
 	return nil, nil
 }
 
