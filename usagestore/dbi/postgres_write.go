@@ -25,8 +25,6 @@ import (
 // session that is idle: not one that waits for the rest of a COPY, or for the
 // parameters of a statement. So each statement is one message, with its rows in it.
 
-const rowsPerStatement = 2500
-
 var (
 	// As a condition, which is always true, it saves the server a statement.
 	lockShared = fmt.Sprintf(" WHERE pg_advisory_xact_lock_shared(%d) IS NOT NULL", int64(writeLock))
@@ -66,7 +64,7 @@ func (p *postgres) sendRows(ctx context.Context, conn *pgconn.PgConn, records []
 		}
 		return running.Close()
 	}
-	for chunk := range slices.Chunk(records, rowsPerStatement) {
+	for _, chunk := range byStatement(records) {
 		statement = appendRows(append(statement, insertInto...), chunk)
 		if err := finish(); err != nil {
 			return 0, err
@@ -75,6 +73,16 @@ func (p *postgres) sendRows(ctx context.Context, conn *pgconn.PgConn, records []
 	}
 	err = finish()
 	return added, err
+}
+
+// byStatement divides the records of a write. A long write opens with a short
+// statement, because the server is idle while that one is encoded.
+func byStatement(records []*record) [][]*record {
+	const opening, most = 200, 1600
+	if len(records) <= most {
+		return [][]*record{records}
+	}
+	return slices.AppendSeq([][]*record{records[:opening]}, slices.Chunk(records[opening:], most))
 }
 
 func rowsOf(records []*record) []column.Row {
