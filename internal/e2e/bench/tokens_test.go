@@ -86,8 +86,9 @@ func BenchmarkCachedToken(b *testing.B) {
 	for _, cores := range []int{1, runtime.NumCPU()} {
 		run := func(op func(int)) func() seconds { return func() seconds { return perOp(300_000, cores, op) } }
 		t := interleave(15, run(overMemory), run(overPostgres), run(baseline))
-		atMost(fmt.Sprintf("`Identify`, cached, %d core(s), memory store", cores), "SHA-256, clock, `sync.Map`", 1.25, t[0], t[2])
-		atMost(fmt.Sprintf("`Identify`, cached, %d core(s), PostgreSQL store", cores), "the same", 1.5, t[1], t[2])
+		where := map[bool]string{true: "1 core", false: "all cores"}[cores == 1]
+		atMost("`Identify`, cached, "+where+", memory store", "SHA-256, clock, `sync.Map`", 1.25, t[0], t[2])
+		atMost("`Identify`, cached, "+where+", PostgreSQL store", "the same", 1.5, t[1], t[2])
 	}
 	allocations := testing.AllocsPerRun(10_000, func() { overPostgres(7) })
 	row("`Identify`, cached, allocations", fmt.Sprint(allocations), "", "", "0", allocations == 0)

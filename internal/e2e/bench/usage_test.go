@@ -129,7 +129,10 @@ func plainSQLite(b *testing.B) plainStore {
 			}
 			check(rows.Err())
 		},
-		reset: func() { must(db.Exec("DELETE FROM usage_events; PRAGMA wal_checkpoint(RESTART)")) },
+		// The driver's connections share one page cache, and no measure may hold it against the next.
+		reset: func() {
+			must(db.Exec("DELETE FROM usage_events; PRAGMA wal_checkpoint(RESTART); PRAGMA shrink_memory"))
+		},
 	}
 }
 
@@ -185,7 +188,7 @@ func BenchmarkWriteBehind(b *testing.B) {
 	onBothBackends(b, func(b *testing.B, plain plainStore, pick func(float64, float64) float64) {
 		bare := newStore(b, dbi.Config{DSN: plain.dsn, FlushInterval: 100 * time.Millisecond})
 		spooled := newStore(b, dbi.Config{DSN: plain.dsn, FlushInterval: 100 * time.Millisecond, SpoolDir: b.TempDir()})
-		t := interleave(5,
+		t := interleave(11,
 			plain.onEmptyTable(func() seconds { return writeBehind(bare, n) }),
 			plain.onEmptyTable(func() seconds { return writeBehind(spooled, n) }),
 			plain.onEmptyTable(func() seconds { return timed(func() { plain.bulk(n) }) / n }))
@@ -227,7 +230,7 @@ func BenchmarkReplay(b *testing.B) {
 		dir := b.TempDir()
 		replayer := newStore(b, dbi.Config{DSN: plain.dsn, SpoolDir: dir})
 		behind := newStore(b, dbi.Config{DSN: plain.dsn, FlushInterval: 100 * time.Millisecond})
-		for _, size := range []struct{ n, rounds int }{{50_000, 5}, {500_000, 1}} {
+		for _, size := range []struct{ n, rounds int }{{50_000, 5}, {500_000, 3}} {
 			var peak uint64
 			live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 			t := interleave(size.rounds, plain.onEmptyTable(func() seconds {
