@@ -69,8 +69,11 @@ func newSQLite(config Config) (*sqlite, error) {
 	// NORMAL could lose a commit to a power failure, after its spool lines are gone.
 	writer, err := openSQLite(path, true, url.Values{
 		"_busy_timeout": {busyTimeout}, "_synchronous": {"FULL"}, "_txlock": {"immediate"},
-		// An insert of many rows keeps a journal of its own, which would go to a file.
-		"_pragma": {"cache_size(-16384)", "temp_store(MEMORY)"},
+		"_pragma": {
+			"cache_size(-16384)",
+			"temp_store(MEMORY)",       // for the journal that an insert of many rows keeps
+			"wal_autocheckpoint(4096)", // commits rewrite the same index pages, and a checkpoint copies each once
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -96,7 +96,7 @@ func plainPostgres(b *testing.B) plainStore {
 func plainSQLite(b *testing.B) plainStore {
 	b.Helper()
 	path := filepath.Join(b.TempDir(), "usage.sqlite")
-	db := must(sql.Open("sqlite", path+"?_journal_mode=WAL&_synchronous=FULL&_busy_timeout=5000&_pragma=cache_size(-16384)"))
+	db := must(sql.Open("sqlite", path+"?_journal_mode=WAL&_synchronous=FULL&_busy_timeout=5000&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4096)"))
 	b.Cleanup(func() { check(db.Close()) })
 	db.SetMaxOpenConns(1)
 	must(db.Exec(dbi.ShippedSchema(dbi.SQLite)))
