@@ -69,13 +69,13 @@ func (q *queue) addAwaited(r *record) (b *batch, first bool, err error) {
 	if q.closed {
 		return nil, false, ErrClosed
 	}
+	first, q.writing = !q.writing, true
 	if b = q.last(awaited); b == nil {
 		b = q.open(awaited, nil)
 		q.hurry()
 	}
 	b.records = append(b.records, r)
 	b.size++
-	first, q.writing = !q.writing, true
 	return b, first, nil
 }
 
@@ -91,7 +91,6 @@ func (q *queue) addBehind(r *record) (room <-chan struct{}, err error) {
 	kind := inMemory
 	if q.inMemory >= q.maxQueued {
 		q.hurry()
-		q.startWriter()
 		if q.spool == nil {
 			return q.batches[0].settled, nil
 		}
@@ -118,7 +117,6 @@ func (q *queue) addBehind(r *record) (room <-chan struct{}, err error) {
 	}
 	if b.size++; b.size == maxBatch { // waiting cannot make it larger
 		q.hurry()
-		q.startWriter()
 	}
 	return nil, nil
 }
@@ -161,11 +159,12 @@ func (q *queue) open(kind batchKind, journal *spool.Journal) *batch {
 	return b
 }
 
-// hurry makes every batch due.
+// hurry makes every batch due, and starts a writer if there is none.
 func (q *queue) hurry() {
 	for _, b := range q.batches {
 		b.due = true
 	}
+	q.startWriter()
 }
 
 func (q *queue) hasDue() bool { return len(q.batches) > 0 && q.batches[0].due }
@@ -219,7 +218,6 @@ func (q *queue) flush(last bool) []*batch {
 	defer q.mu.Unlock()
 	q.closed = q.closed || last
 	q.hurry()
-	q.startWriter()
 	return slices.DeleteFunc(slices.Clone(q.batches), func(b *batch) bool { return b.kind == awaited && !last })
 }
 
