@@ -34,7 +34,7 @@ func TestALostAnswerToCommit(t *testing.T) {
 func TestACommitThatArrivesAfterTheRetryHasBegun(t *testing.T) {
 	db, link := behindLink(t)
 	store := db.prepared(dbi.Config{DSN: link.DSN(), FlushInterval: time.Hour})
-	for _, n := range []int{1, 5} { // one row and several are different statements
+	for _, n := range []int{1, 5, 2000} { // one row and several are different statements, and many take more than one
 		db.exec("DELETE FROM usage_events")
 		storeAll(t, store, events(0, n)...)
 		link.Trap(commit, testserver.DelayMessage)
