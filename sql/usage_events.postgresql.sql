@@ -32,8 +32,15 @@ CREATE TABLE IF NOT EXISTS usage_events (
     pages                bigint,
     audio_seconds        double precision,
     cost_cache_read_usd  double precision,
-    cost_cache_write_usd double precision
+    cost_cache_write_usd double precision,
+    -- Perl leaves these NULL. A table without them still takes events.
+    pricing              text,
+    end_user             text
 );
+
+-- For a table that was made without them.
+ALTER TABLE usage_events ADD COLUMN IF NOT EXISTS pricing text;
+ALTER TABLE usage_events ADD COLUMN IF NOT EXISTS end_user text;
 
 -- Keep these names: Perl builds any index that it does not find by name.
 -- None is unique, because existing tables hold repeated request ids.

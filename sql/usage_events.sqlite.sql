@@ -33,7 +33,11 @@ CREATE TABLE IF NOT EXISTS usage_events (
     pages                INTEGER,
     audio_seconds        REAL,
     cost_cache_read_usd  REAL,
-    cost_cache_write_usd REAL
+    cost_cache_write_usd REAL,
+    -- Perl leaves these NULL. A table without them still takes events. SQLite cannot
+    -- add a column only if it is missing, so on an older table Prepare does that.
+    pricing              TEXT,
+    end_user             TEXT
 );
 
 -- Keep these names: Perl builds any index that it does not find by name.

@@ -52,6 +52,14 @@ type Event struct {
 	AudioSeconds      *float64 `column:"audio_seconds"`
 	CostCacheReadUSD  *float64 `column:"cost_cache_read_usd"`
 	CostCacheWriteUSD *float64 `column:"cost_cache_write_usd"`
+
+	// A table that lacks the last columns takes the event without them.
+
+	// Pricing says where the price came from, and what the parts cost that have no
+	// column of their own. It is empty if the model has no price.
+	Pricing string `column:"pricing,optional"`
+	// EndUser is the person for whom the client says it made the request.
+	EndUser string `column:"end_user,optional"`
 }
 
 var table = column.Of[Event]()

@@ -3,6 +3,8 @@ package usagestore
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/tollgate/tollgate/internal/instant"
 )
 
 // Filter selects the events of a report. The zero Filter selects all.
@@ -14,6 +16,10 @@ type Filter struct {
 	// Limit is the length of [Report.Recent]. The default is 20.
 	Limit int
 }
+
+// ParseTime reads a bound of a [Filter] as people write it: a date or a time, in any
+// of the usual ISO 8601 and SQL spellings. One without a zone is in UTC.
+func ParseTime(text string) (time.Time, error) { return instant.Parse(text) }
 
 // Report adds up the events that a [Filter] selects. All its parts come from one
 // snapshot, so the groups add up to the totals. It marshals to the JSON of the
@@ -44,19 +50,20 @@ func (r Report) MarshalJSON() ([]byte, error) {
 	}{1, 1, fields(r)})
 }
 
-// Totals are the sums over all selected events.
+// Totals are the sums over all selected events. The tag of a field names the column
+// that it adds up.
 type Totals struct {
 	Requests         int64   `json:"requests"`
-	InputTokens      int64   `json:"input_tokens"`
-	OutputTokens     int64   `json:"output_tokens"`
-	TotalTokens      int64   `json:"total_tokens"`
-	CachedTokens     int64   `json:"cached_tokens"`
-	CacheWriteTokens int64   `json:"cache_write_tokens"`
-	ToolCalls        int64   `json:"tool_calls"`
-	AudioSeconds     float64 `json:"audio_seconds"`
-	Documents        int64   `json:"documents"`
-	Pages            int64   `json:"pages"`
-	TotalCostUSD     float64 `json:"total_cost_usd"`
+	InputTokens      int64   `json:"input_tokens" sum:"input_tokens"`
+	OutputTokens     int64   `json:"output_tokens" sum:"output_tokens"`
+	TotalTokens      int64   `json:"total_tokens" sum:"total_tokens"`
+	CachedTokens     int64   `json:"cached_tokens" sum:"cached_tokens"`
+	CacheWriteTokens int64   `json:"cache_write_tokens" sum:"cache_write_tokens"`
+	ToolCalls        int64   `json:"tool_calls" sum:"tool_calls"`
+	AudioSeconds     float64 `json:"audio_seconds" sum:"audio_seconds"`
+	Documents        int64   `json:"documents" sum:"documents"`
+	Pages            int64   `json:"pages" sum:"pages"`
+	TotalCostUSD     float64 `json:"total_cost_usd" sum:"cost_total_usd"`
 }
 
 // Usage is the sums over the events of one key or model.

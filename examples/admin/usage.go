@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tollgate/tollgate/internal/instant"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/dbi"
 	"github.com/tollgate/tollgate/usagestore/spool"
@@ -84,7 +83,7 @@ func setTime(t *time.Time) func(string) error {
 			*t = time.Now().Add(-ago)
 			return nil
 		}
-		if *t, err = instant.Parse(text); err != nil {
+		if *t, err = usagestore.ParseTime(text); err != nil {
 			return fmt.Errorf("%w, nor a span like 24h", err)
 		}
 		return nil

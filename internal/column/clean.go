@@ -21,7 +21,8 @@ func (t *Table[E]) Clean(e *E, remark *string) {
 	var zeroed []string
 	event := reflect.ValueOf(e).Elem()
 	for i := range t.Columns {
-		c, value := &t.Columns[i], event.Field(i)
+		c := &t.Columns[i]
+		value := event.Field(c.field)
 		if c.pointer {
 			if value.IsNil() {
 				continue

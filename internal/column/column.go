@@ -24,55 +24,65 @@ const (
 )
 
 // Column describes one column. A field's tag gives its name and its options:
-// notnull, int32, and long for a text with the larger limit.
+// notnull, int32, optional, and long for a text with the larger limit.
 type Column struct {
 	Name    string
 	Kind    Kind
 	NotNull bool
+	// Optional means that a table may lack the column and still take events. Its
+	// zero value is NULL.
+	Optional bool
 
+	field    int // its index in the struct
 	maxBytes int
 	pointer  bool   // nil stands for NULL
 	jsonKey  string // `,"name":`
 }
 
-// Nulls is a set of columns, by position, that are NULL although their fields
-// cannot say so. Only events that were read from a spool have any.
+// Nulls is a set of fields that are NULL although their types cannot say so. Only
+// events that were read from a spool have any.
 type Nulls uint64
 
-// Table is the columns of the event struct E, in the order of its fields.
+// Table is columns of the event struct E, in the order of its fields.
 type Table[E any] struct {
 	Columns []Column
 
+	names     string
 	positions map[string]int
 }
 
-// Of returns the table of E.
+// Of returns the table with a column for every field of E.
 func Of[E any]() *Table[E] {
-	t := &Table[E]{positions: map[string]int{}}
+	var columns []Column
 	for field := range reflect.TypeFor[E]().Fields() {
-		tag := strings.Split(field.Tag.Get("column"), ",")
-		c := Column{
-			Name:     tag[0],
-			NotNull:  slices.Contains(tag, "notnull"),
-			maxBytes: maxTextBytes,
-			pointer:  field.Type.Kind() == reflect.Pointer,
-			jsonKey:  `,"` + tag[0] + `":`,
-		}
-		typ := field.Type
-		if c.pointer {
-			typ = typ.Elem()
-		}
-		c.Kind = kinds[typ.Kind()]
-		if slices.Contains(tag, "int32") {
-			c.Kind = Int32
-		}
-		if slices.Contains(tag, "long") {
-			c.maxBytes = maxLongTextBytes
-		}
-		t.positions[c.Name] = len(t.Columns)
-		t.Columns = append(t.Columns, c)
+		columns = append(columns, describe(field))
 	}
-	return t
+	return newTable[E](columns)
+}
+
+func describe(field reflect.StructField) Column {
+	tag := strings.Split(field.Tag.Get("column"), ",")
+	c := Column{
+		Name:     tag[0],
+		NotNull:  slices.Contains(tag, "notnull"),
+		Optional: slices.Contains(tag, "optional"),
+		field:    field.Index[0],
+		maxBytes: maxTextBytes,
+		pointer:  field.Type.Kind() == reflect.Pointer,
+		jsonKey:  `,"` + tag[0] + `":`,
+	}
+	typ := field.Type
+	if c.pointer {
+		typ = typ.Elem()
+	}
+	c.Kind = kinds[typ.Kind()]
+	if slices.Contains(tag, "int32") {
+		c.Kind = Int32
+	}
+	if slices.Contains(tag, "long") {
+		c.maxBytes = maxLongTextBytes
+	}
+	return c
 }
 
 var kinds = map[reflect.Kind]Kind{
@@ -80,17 +90,32 @@ var kinds = map[reflect.Kind]Kind{
 	reflect.Int: Int64, reflect.Int64: Int64, reflect.Float64: Float,
 }
 
-// Names returns the names of the columns, separated by commas.
-func (t *Table[E]) Names() string {
-	names := make([]string, len(t.Columns))
-	for i, c := range t.Columns {
-		names[i] = c.Name
+func newTable[E any](columns []Column) *Table[E] {
+	t := &Table[E]{Columns: columns, positions: make(map[string]int, len(columns))}
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i], t.positions[c.Name] = c.Name, i
 	}
-	return strings.Join(names, ", ")
+	t.names = strings.Join(names, ", ")
+	return t
+}
+
+// Without returns the table less the columns for which omit is true.
+func (t *Table[E]) Without(omit func(Column) bool) *Table[E] {
+	return newTable[E](slices.DeleteFunc(slices.Clone(t.Columns), omit))
+}
+
+// Names returns the names of the columns, separated by commas.
+func (t *Table[E]) Names() string { return t.names }
+
+// Position returns the index in Columns of the column with that name.
+func (t *Table[E]) Position(name string) (int, bool) {
+	i, ok := t.positions[name]
+	return i, ok
 }
 
 // Only returns the set that holds just the named column.
-func (t *Table[E]) Only(name string) Nulls { return 1 << t.positions[name] }
+func (t *Table[E]) Only(name string) Nulls { return 1 << t.Columns[t.positions[name]].field }
 
 // Row gives the values of one event.
 type Row struct {
@@ -106,11 +131,15 @@ func (t *Table[E]) Row(e *E, nulls Nulls) Row {
 
 // Value returns the value of the column at a position, unless it is NULL.
 func (r *Row) Value(position int) (value reflect.Value, ok bool) {
-	value = r.event.Field(position)
-	if r.columns[position].pointer {
+	c := &r.columns[position]
+	value = r.event.Field(c.field)
+	switch {
+	case c.pointer:
 		value = value.Elem()
+	case c.Optional && value.IsZero():
+		return value, false
 	}
-	return value, value.IsValid() && r.nulls&(1<<position) == 0
+	return value, value.IsValid() && r.nulls&(1<<c.field) == 0
 }
 
 // TimeOf returns the value of a Time column.

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tollgate/tollgate/internal/instant"
+	"github.com/tollgate/tollgate/internal/jsonstream"
 )
 
 var (
@@ -41,19 +42,21 @@ func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
 		if err != nil {
 			return 0, errNotObject
 		}
+		key, _ := jsonstream.Unquote(name) // invalid Unicode matches no column
 		var known bool
-		i, known = t.position(unquote(name), i+1)
+		i, known = t.find(key, i+1)
 		raw, err := dec.ReadValue()
 		if err != nil {
 			return 0, errNotObject
 		}
-		if !known || raw.Kind() == 'n' || t.Columns[i].Kind != Text && string(raw) == `""` {
+		c := &t.Columns[i]
+		if !known || raw.Kind() == 'n' || c.Kind != Text && string(raw) == `""` {
 			continue
 		}
-		if !t.Columns[i].set(event.Field(i), raw) {
-			return 0, fmt.Errorf("the value of %s has the wrong type", t.Columns[i].Name)
+		if !c.set(event.Field(c.field), raw) {
+			return 0, fmt.Errorf("the value of %s has the wrong type", c.Name)
 		}
-		present |= 1 << i
+		present |= 1 << c.field
 	}
 	if _, err := dec.ReadToken(); err != nil {
 		return 0, errNotObject
@@ -67,15 +70,16 @@ func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
 
 	nulls := ^present
 	for i := range t.Columns {
-		if t.Columns[i].NotNull {
-			nulls &^= 1 << i
+		if c := &t.Columns[i]; c.NotNull {
+			nulls &^= 1 << c.field
 		}
 	}
 	return nulls, nil
 }
 
-// position finds a column. In our own lines it is nearly always the likely one.
-func (t *Table[E]) position(name []byte, likely int) (int, bool) {
+// find returns the position of a column. Our own lines have their keys in order, so it
+// tries the likely position first.
+func (t *Table[E]) find(name []byte, likely int) (int, bool) {
 	if likely < len(t.Columns) && t.Columns[likely].Name == string(name) {
 		return likely, true
 	}
@@ -89,7 +93,7 @@ func (c *Column) set(field reflect.Value, raw jsontext.Value) bool {
 	case '{', '[':
 		return false
 	case '"':
-		text = unquote(raw)
+		text, _ = jsonstream.Unquote(raw) // invalid Unicode becomes U+FFFD
 	default:
 	}
 	if c.pointer {
@@ -143,12 +147,4 @@ func parseInt(text []byte) (int64, bool) {
 		return int64(math.Round(f)), ok
 	}
 	return math.MaxInt64, ok
-}
-
-func unquote(quoted []byte) []byte {
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
-	}
-	text, _ := jsontext.AppendUnquote(nil, quoted) // invalid Unicode becomes U+FFFD
-	return text
 }

@@ -16,10 +16,9 @@ var (
 
 // AppendSelect writes a PostgreSQL query that gives the rows, which must be clean.
 // A column is one array or, if all rows agree, one constant. The server reads that
-// nearly as fast as COPY, and twice as fast as VALUES.
-//
-// Constants get a type only if typed is set. Directly under an INSERT they need none.
-func AppendSelect(dst []byte, rows []Row, typed bool) []byte {
+// nearly as fast as COPY, and twice as fast as VALUES. The constants have no type, so
+// the query must stand directly under an INSERT.
+func AppendSelect(dst []byte, rows []Row) []byte {
 	dst = append(dst, "SELECT "...)
 	for i, c := range rows[0].columns {
 		if i > 0 {
@@ -27,9 +26,7 @@ func AppendSelect(dst []byte, rows []Row, typed bool) []byte {
 		}
 		// At least one array must say how many rows there are.
 		if len(rows) == 1 || i > 0 && agree(rows, i) {
-			if dst = appendScalar(dst, &rows[0], i); typed {
-				dst = append(append(dst, "::"...), PostgresTypes[c.Kind]...)
-			}
+			dst = appendScalar(dst, &rows[0], i)
 		} else {
 			dst = append(appendArray(append(dst, "unnest("...), rows, i), "::"...)
 			dst = append(append(dst, PostgresTypes[c.Kind]...), "[])"...)
@@ -41,7 +38,8 @@ func AppendSelect(dst []byte, rows []Row, typed bool) []byte {
 func agree(rows []Row, position int) bool {
 	first, present := rows[0].Value(position)
 	for i := range rows {
-		if value, ok := rows[i].Value(position); ok != present || ok && !value.Equal(first) {
+		value, ok := rows[i].Value(position)
+		if ok != present || ok && !value.Equal(first) {
 			return false
 		}
 	}
@@ -69,13 +67,26 @@ func appendArray(dst []byte, rows []Row, position int) []byte {
 		case !ok:
 			dst = append(dst, "NULL"...)
 		case kind == Text:
-			dst = append(appendEscaped(append(dst, '"'), value.String(), elementEscaper), '"')
+			dst = appendElement(dst, value.String())
 		default:
 			dst = appendPlain(dst, kind, value)
 		}
 		dst = append(dst, ',')
 	}
 	return append(dst[:len(dst)-1], "}'"...)
+}
+
+// AppendTextArray writes clean texts, at least one, as a PostgreSQL array without a type.
+func AppendTextArray(dst []byte, texts []string) []byte {
+	dst = append(dst, "E'{"...)
+	for _, text := range texts {
+		dst = append(appendElement(dst, text), ',')
+	}
+	return append(dst[:len(dst)-1], "}'"...)
+}
+
+func appendElement(dst []byte, text string) []byte {
+	return append(appendEscaped(append(dst, '"'), text, elementEscaper), '"')
 }
 
 func appendEscaped(dst []byte, text string, escaper *strings.Replacer) []byte {

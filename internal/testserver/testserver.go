@@ -3,7 +3,7 @@
 // installed binaries, on loopback, and leave nothing behind.
 //
 // Where a binary is missing, the test is skipped, loudly. With CI or
-// TOLLGATE_REQUIRE_SERVERS set, it fails.
+// TOLLGATE_REQUIRE_SERVERS set, it fails. With -short, no server is started.
 package testserver
 
 import (
@@ -36,11 +36,20 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
+// Slow skips, under -short, a test that needs a server or takes seconds.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("not in short mode")
+	}
+}
+
 var warned sync.Map
 
 // find returns the path of a server's program.
 func find(t testing.TB, name string) string {
 	t.Helper()
+	Slow(t)
 	candidates, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
 	slices.Reverse(candidates) // the newest first
 	for _, candidate := range append(candidates, name, "/usr/sbin/"+name) {
@@ -70,19 +79,24 @@ func shout(message string) {
 	}
 }
 
-// Reference returns the path of a file among the data that the Perl modules produced,
-// which are kept beside the checkout. Without them, the test is skipped.
+// Reference returns the path of a file among the reference data, such as
+// "perl-data/usage.sqlite", which is kept beside the checkout. Without it the test is
+// skipped or, with CI set, fails.
 func Reference(t testing.TB, name string) string {
 	t.Helper()
 	dir, err := os.Getwd()
 	require.NoError(t, err)
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		data := filepath.Join(dir, "shared", "perl-data")
-		if _, err := os.Stat(data); err == nil {
-			return filepath.Join(data, name)
+		path := filepath.Join(dir, "shared", name)
+		if _, err := os.Stat(path); err == nil {
+			return path
 		}
 	}
-	t.Skip("the Perl modules' reference data is not beside this checkout")
+	message := "the reference data shared/" + name + " is not beside this checkout"
+	if os.Getenv("CI") != "" {
+		t.Fatal(message)
+	}
+	t.Skip(message)
 	return ""
 }
 

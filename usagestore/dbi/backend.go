@@ -1,128 +1,95 @@
 package dbi
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
 
-	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/internal/pgconnect"
+	"github.com/tollgate/tollgate/sql"
+	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/postgres"
+	"github.com/tollgate/tollgate/usagestore/internal/sqlite"
 )
 
-// backend runs SQL and classifies its errors. Queueing, retrying, backing off and
-// spooling are written once, above it.
-type backend interface {
-	// ping connects, if need be.
-	ping(ctx context.Context) error
-	// insert commits records in one transaction, and returns how many rows it
-	// added. If idempotent, it first waits out any commit that is under way, in
-	// any process, and skips the records whose [repeatKey] the table has.
-	insert(ctx context.Context, records []*record, idempotent bool) (int, error)
-	// read runs fn on one snapshot, without holding up any write.
-	read(ctx context.Context, fn func(session) error) error
-	// alter runs fn in a transaction, one process at a time.
-	alter(ctx context.Context, fn func(session) error) error
+// Backend is a kind of database.
+type Backend string
 
-	dialect() *dialect
-	// classify returns the class of an error of this backend, and a text for it
-	// that holds no secret.
-	classify(err error) (class, string)
-
-	// disconnect drops the connections. The next use makes new ones.
-	disconnect()
-	close() error
-}
-
-// session is a transaction.
-type session interface {
-	exec(ctx context.Context, statement string) error
-	// query scans each row into dest, and then calls each.
-	query(ctx context.Context, statement string, args, dest []any, each func()) error
-}
-
-// dialect is the SQL that differs between the backends.
-type dialect struct {
-	schema string
-	// listRelations lists tables and indexes, and listColumns those of usage_events.
-	listRelations, listColumns string
-	// columnTypes are indexed by column.Kind.
-	columnTypes [6]string
-	// createdAtText is created_at as text that instant.Parse reads.
-	createdAtText string
-	// keyAndModel groups by those two columns in the way that is fastest.
-	keyAndModel string
-	// timeRange adds the conditions for the Since and Until of a filter.
-	timeRange func(*conditions, usagestore.Filter)
-}
-
-// class is what an error means for the events that met it.
-type class int
-
+// The backends.
 const (
-	// unreachable: no connection could be made, or it was lost or too slow.
-	unreachable class = iota
-	// notNow: the server answers, but is read-only, locked or out of something.
-	notNow
-	// cutShort: the server has ended a statement that took too long for it.
-	cutShort
-	// rowRefused: at least one event will never be taken.
-	rowRefused
-	// tableRefused: no event is taken, because the table or a right is missing.
-	tableRefused
+	SQLite     Backend = "sqlite"
+	PostgreSQL Backend = "postgresql"
 )
 
-// Backends wrap an error in these to say when it happened.
-type (
-	// connectError is a failure to connect, which is not worth a second attempt.
-	connectError struct{ error }
-	// commitError is a failure after which the transaction may have committed.
-	commitError struct{ error }
-)
-
-func (e connectError) Unwrap() error { return e.error }
-func (e commitError) Unwrap() error  { return e.error }
-
-// failure is a classified error. It keeps only the text of the original, which
-// may hold a password in a field.
-type failure struct {
-	class class
-	text  string
-	// final means that a reconnect would not help.
-	final bool
-	// slow means that the time ran out.
-	slow bool
-	// unknown means that the rows may exist all the same.
-	unknown bool
-}
-
-func (f *failure) transient() bool { return f.class <= cutShort }
-
-// err returns the failure as callers see it. f may be nil.
-func (f *failure) err() error {
-	switch {
-	case f == nil:
-		return nil
-	case f.unknown:
-		return fmt.Errorf("%w: %s", usagestore.ErrOutcomeUnknown, f.text)
+// canonical returns the backend that b spells, or "".
+func (b Backend) canonical() Backend {
+	switch strings.ToLower(strings.TrimSpace(string(b))) {
+	case "sqlite", "sqlite3":
+		return SQLite
+	case "postgresql", "postgres", "pg":
+		return PostgreSQL
 	default:
-		return errors.New(f.text)
+		return ""
 	}
 }
 
-// classify turns an error of the backend, or nil, into a failure.
-func (s *Store) classify(err error) *failure {
-	if err == nil {
-		return nil
+// ShippedSchema returns the SQL that Prepare applies when there is no
+// [Config.SchemaFile], or "" for an unknown backend.
+func ShippedSchema(backend Backend) string {
+	switch backend.canonical() {
+	case SQLite:
+		return sql.UsageSQLite
+	case PostgreSQL:
+		return sql.UsagePostgreSQL
+	default:
+		return ""
 	}
-	f := &failure{}
-	f.class, f.text = s.db.classify(err)
-	if _, f.final = errors.AsType[connectError](err); f.final && !f.transient() {
-		f.class = unreachable
+}
+
+func (c Config) openWriter() (database.Writer, error) {
+	if c.Backend == SQLite {
+		config, err := c.sqlite()
+		if err != nil {
+			return nil, err
+		}
+		return sqlite.NewWriter(config)
 	}
-	_, inCommit := errors.AsType[commitError](err)
-	f.unknown = inCommit && f.transient()
-	if f.slow = f.class == cutShort; errors.Is(err, context.DeadlineExceeded) {
-		f.slow = true
-		f.text = fmt.Sprintf("no answer within %v: %s", s.config.WriteTimeout, f.text)
+	config, err := c.postgres(false)
+	if err != nil {
+		return nil, err
 	}
-	return f
+	return postgres.NewWriter(config)
+}
+
+func (c Config) openReader(anyServer bool) (database.Pool, error) {
+	if c.Backend == SQLite {
+		config, err := c.sqlite()
+		if err != nil {
+			return nil, err
+		}
+		return sqlite.NewReader(config)
+	}
+	config, err := c.postgres(anyServer)
+	if err != nil {
+		return nil, err
+	}
+	return postgres.NewReader(config)
+}
+
+func (c Config) sqlite() (sqlite.Config, error) {
+	path, err := filepath.Abs(c.Path)
+	if err != nil {
+		return sqlite.Config{}, fmt.Errorf("Config.Path: %w", err)
+	}
+	return sqlite.Config{Path: path, Timeout: c.WriteTimeout, Logger: c.Logger}, nil
+}
+
+func (c Config) postgres(anyServer bool) (postgres.Config, error) {
+	source, err := pgconnect.New(pgconnect.Options{
+		DSN: c.DSN, User: c.User, Password: c.Password, PasswordEnv: c.PasswordEnv, ConnectTimeout: c.WriteTimeout,
+	})
+	if err != nil {
+		return postgres.Config{}, fmt.Errorf("Config.DSN: %w", err)
+	}
+	return postgres.Config{Source: source, Timeout: c.WriteTimeout, AnyServer: anyServer}, nil
 }

@@ -75,7 +75,7 @@ func TestPastMaxQueuedWithoutASpoolTheCallerWaits(t *testing.T) {
 		db.lock()
 		storeAll(t, stuck, events(23, 28)...)
 		_, err := stuck.Store(t.Context(), event(28))
-		require.Error(t, err)
+		require.ErrorIs(t, err, usagestore.ErrQueueFull)
 		_ = stuck.Close(t.Context())
 		assert.Equal(t, []string{"r23", "r24", "r25", "r26", "r27"}, lost.ids)
 	})
@@ -157,20 +157,27 @@ func TestWithoutOnLostTheLogHasTheEvent(t *testing.T) {
 		storeAll(t, store, usagestore.Event{RequestID: "r1", Model: "bad", CachedTokens: new(int64(41))})
 		flush(t, store)
 		assert.Equal(t, 1, log.Count("\n"))
-		assert.Contains(t, log.String(), "request_id=r1 backend="+string(db.backend))
+		assert.Regexp(t, "request_id=r1 .* backend="+string(db.backend), log.String())
 		assert.Contains(t, log.String(), `\"cached_tokens\":41`)
 		assert.NotContains(t, log.String(), db.dsn)
 	})
 }
 
-func TestCloseWaitsForASlowOnLost(t *testing.T) {
+func TestCloseFailsWhileEventsWaitForOnLost(t *testing.T) {
 	t.Parallel()
 	var lost losses
-	store := newSQLite(t).newStore(dbi.Config{FlushInterval: time.Hour, DisableAutoMigrate: true, OnLost: func(e usagestore.Event, err error) {
-		time.Sleep(10 * time.Millisecond)
-		lost.add(e, err)
-	}})
+	var log testserver.Log
+	release := make(chan struct{})
+	store := newSQLite(t).newStore(dbi.Config{
+		FlushInterval: time.Millisecond, DisableAutoMigrate: true, Logger: log.Logger(),
+		OnLost: func(e usagestore.Event, err error) { <-release; lost.add(e, err) },
+	})
 	storeAll(t, store, events(0, 200)...)
-	require.ErrorContains(t, store.Close(t.Context()), "200 usage events lost")
+	testserver.Await(t, "all are lost", func() bool { return store.Stats().Lost == 200 })
+	require.ErrorContains(t, store.Close(t.Context()), "199 lost usage events are still waiting for OnLost")
+	assert.Equal(t, 199, log.Count("still waiting for OnLost"))
+
+	close(release)
+	require.NoError(t, store.Close(t.Context()))
 	assert.Len(t, lost.ids, 200)
 }

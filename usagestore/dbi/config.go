@@ -10,19 +10,13 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/internal/pgconnect"
+	"github.com/tollgate/tollgate/internal/safelog"
 	"github.com/tollgate/tollgate/usagestore"
 )
 
-// Backend is a kind of database.
-type Backend string
+const defaultMaxQueued = 50_000
 
-// The backends.
-const (
-	SQLite     Backend = "sqlite"
-	PostgreSQL Backend = "postgresql"
-)
-
-// Config configures a [Store]. It needs a DSN or a Path. Printing or logging one
+// Config configures a [Store] or a [Reader]. It needs a DSN or a Path. Printing or logging one
 // masks its DSN and password.
 type Config struct {
 	// Backend is inferred from DSN or Path when it is empty.
@@ -49,15 +43,16 @@ type Config struct {
 	WriteTimeout time.Duration
 	// MaxQueued is the most events that write-behind holds in memory. Further ones
 	// wait on disk alone or, without a spool, make Store wait for up to
-	// WriteTimeout. The default is 50,000.
+	// WriteTimeout. It is also the most of the meter's events that wait out an outage in
+	// memory, before it refuses requests. The default is 50,000.
 	MaxQueued int
-	// SpoolDir is where events wait for the database. Without it, an outage loses
-	// them, and so does the death of a process that has any queued.
+	// SpoolDir is where events wait for the database. Without it, an outage loses those
+	// that are not the meter's, and the death of the process all that are not committed.
 	SpoolDir string
 
 	// OnLost gets, once, each queued or spooled event that could not be written.
-	// Calls can overlap. It may use the store, and a panic in it is logged. Without
-	// it, the event is logged.
+	// Calls come one at a time. It may use the store, and a panic in it is logged. The
+	// event is logged instead if there is no OnLost, or if 50,000 are waiting for it.
 	OnLost func(usagestore.Event, error) `json:"-"`
 	// Logger hears of outages and lost events. Nil means [slog.Default].
 	Logger *slog.Logger
@@ -97,10 +92,11 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("Config.MaxQueued is negative")
 	}
 	c.WriteTimeout = cmp.Or(c.WriteTimeout, 5*time.Second)
-	c.MaxQueued = cmp.Or(c.MaxQueued, 50_000)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.MaxQueued = cmp.Or(c.MaxQueued, defaultMaxQueued)
 	c.DSN = strings.TrimSpace(c.DSN)
-	return c.resolveBackend()
+	c, err := c.resolveBackend()
+	c.Logger = safelog.New(c.Logger, slog.String("backend", string(c.Backend)))
+	return c, err
 }
 
 var sqliteDSN = regexp.MustCompile(`(?is)^dbi:SQLite(?:\([^)]*\))?:(?:(?:.*;)?\s*(?:dbname|database|db)\s*=\s*([^;]*).*|([^=]*))$`)
@@ -138,16 +134,4 @@ func (c Config) resolveBackend() (Config, error) {
 	}
 	c.Backend = inferred
 	return c, nil
-}
-
-// canonical returns the backend that b spells, or "".
-func (b Backend) canonical() Backend {
-	switch strings.ToLower(strings.TrimSpace(string(b))) {
-	case "sqlite", "sqlite3":
-		return SQLite
-	case "postgresql", "postgres", "pg":
-		return PostgreSQL
-	default:
-		return ""
-	}
 }

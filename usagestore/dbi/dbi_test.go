@@ -211,7 +211,7 @@ func (db *database) awaitReplay(store *dbi.Store) {
 	db.Helper()
 	testserver.Await(db, "the spool is empty", func() bool {
 		stats := store.Stats()
-		return stats.Up && stats.Queued == 0 && stats.SpoolFiles == 0 && store.Stats().SpoolFiles == 0
+		return stats.Up && stats.Queued+stats.Held == 0 && stats.SpoolFiles == 0 && store.Stats().SpoolFiles == 0
 	})
 }
 
@@ -249,6 +249,17 @@ func storeAll(t *testing.T, store *dbi.Store, events ...usagestore.Event) (resul
 		result, err = store.Store(t.Context(), e)
 		require.NoError(t, err)
 	}
+	return result
+}
+
+// storeTracked stores an event as the meter does.
+func storeTracked(t *testing.T, store *dbi.Store, e usagestore.Event) usagestore.Result {
+	t.Helper()
+	ctx, done, err := store.Track(t.Context(), func() usagestore.Event { return e })
+	require.NoError(t, err)
+	defer done()
+	result, err := store.Store(ctx, e)
+	require.NoError(t, err)
 	return result
 }
 

@@ -4,7 +4,8 @@
 // By default [Store.Store] returns once the event is committed, and concurrent
 // callers share a commit. With [Config.FlushInterval] it only queues the event.
 // With [Config.SpoolDir], a queued event is in a file before Store returns, and an
-// event that the database cannot take waits in one until it can.
+// event that the database cannot take waits in one until it can. Without a spool, the
+// meter's events wait in memory.
 //
 // An event that is committed or in the spool is stored exactly once, through
 // outages, failovers and the death of the process: a write whose outcome is not
@@ -14,4 +15,6 @@
 // once. After that it leaves the network alone for 1, 2, 4 and up to 60 seconds.
 // An event that the database refuses is an error for its caller, or for
 // [Config.OnLost], and harms no other event.
+//
+// A program that only reports needs just a [Reader].
 package dbi

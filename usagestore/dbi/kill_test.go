@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,7 +27,8 @@ const childVariable = "TOLLGATE_TEST_CHILD"
 type childJob struct {
 	DSN, SpoolDir string
 	FlushInterval time.Duration
-	Writers       int // none: only prepare
+	Writers       int  // none: only prepare
+	Tracked       bool // each event is that of a tracked request, which may take seconds
 }
 
 // runChild stores events until it is killed, and prints each acknowledged one's id.
@@ -43,12 +45,15 @@ func runChild(encoded string) {
 	if err := store.Prepare(ctx); err != nil {
 		log.Fatal(err)
 	}
+	if job.Tracked {
+		trackRequests(store)
+	}
 	if job.Writers == 0 {
 		os.Exit(0)
 	}
 	for range job.Writers {
 		go func() {
-			for ; ; time.Sleep(time.Millisecond) {
+			for range time.Tick(time.Millisecond) {
 				result, err := store.Store(ctx, usagestore.Event{Model: "m", TotalTokens: 1})
 				if err != nil {
 					log.Fatal(err)
@@ -57,6 +62,37 @@ func runChild(encoded string) {
 			}
 		}()
 	}
+	select {}
+}
+
+// trackRequests begins 20 requests, and ends the first 10 once all are noted. It stores
+// their events and dies before it can say that they are done.
+func trackRequests(store *dbi.Store) {
+	var noted sync.WaitGroup
+	var requests []context.Context
+	for _, e := range events(0, 20) {
+		noted.Add(1)
+		first := sync.OnceFunc(noted.Done)
+		calls := 0
+		ctx, _, err := store.Track(context.Background(), func() usagestore.Event {
+			if calls++; calls > 1 { // so the round before is on disk
+				first()
+			}
+			return usagestore.Event{RequestID: e.RequestID, TotalTokens: 1}
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		requests = append(requests, ctx)
+	}
+	noted.Wait()
+	for i, e := range events(0, 10) {
+		if _, err := store.Store(requests[i], e); err != nil {
+			log.Fatal(err)
+		}
+	}
+	self, _ := os.FindProcess(os.Getpid())
+	_ = self.Kill()
 	select {}
 }
 
@@ -71,6 +107,7 @@ func child(t *testing.T, job childJob) *exec.Cmd {
 }
 
 func TestEveryAcknowledgedEventSurvivesKill9ExactlyOnce(t *testing.T) {
+	testserver.Slow(t)
 	onBothBackends(t, func(t *testing.T, db *database) {
 		survivor := db.newStore(dbi.Config{SpoolDir: db.spool})
 		random := rand.New(rand.NewPCG(9, 9))
@@ -101,6 +138,27 @@ func TestEveryAcknowledgedEventSurvivesKill9ExactlyOnce(t *testing.T) {
 		db.assertOnceEach(len(rows))
 		t.Log(len(acknowledged), "events acknowledged")
 	})
+}
+
+func TestRequestsUnderWayAtKill9GetOneRowEach(t *testing.T) {
+	testserver.Slow(t)
+	for _, interval := range []time.Duration{0, time.Hour} {
+		t.Run(fmt.Sprint(interval), func(t *testing.T) {
+			onBothBackends(t, func(t *testing.T, db *database) {
+				cmd := child(t, childJob{DSN: db.dsn, SpoolDir: db.spool, FlushInterval: interval, Tracked: true})
+				require.EqualError(t, cmd.Run(), "signal: killed")
+				assert.Len(t, db.spooled(), map[time.Duration]int{time.Hour: 10}[interval], "no note is in a file that Perl replays")
+
+				kept := t.TempDir()
+				require.NoError(t, os.CopyFS(kept, os.DirFS(db.spool)))
+				for _, dir := range []string{db.spool, kept} { // the second as if the recovery had died too
+					db.awaitReplay(db.prepared(dbi.Config{SpoolDir: dir}))
+					db.assertOnceEach(20)
+					assert.Equal(t, 10*10+10*1, db.number("SELECT sum(total_tokens) FROM usage_events"))
+				}
+			})
+		})
+	}
 }
 
 func TestEightProcessesPrepareANewDatabaseTogether(t *testing.T) {

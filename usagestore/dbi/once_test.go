@@ -1,6 +1,7 @@
 package dbi_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -110,9 +111,16 @@ func TestWithoutASpoolTheCallerIsToldWhenTheOutcomeIsUnknown(t *testing.T) {
 
 func TestNothingCountsAsCommittedWithoutTheSynchronousStandby(t *testing.T) {
 	t.Parallel()
+	t.Run("on the shipped table", func(t *testing.T) { testWithoutTheStandby(t, "SELECT") })
+	t.Run("with a unique index", func(t *testing.T) { testWithoutTheStandby(t, "CREATE UNIQUE INDEX ON usage_events (request_id)") })
+}
+
+func testWithoutTheStandby(t *testing.T, setUp string) {
+	t.Parallel()
 	primary := testserver.NewPostgres(t)
 	db := newPostgres(t, primary.Database("postgres"))
 	store := db.prepared(dbi.Config{SpoolDir: db.spool})
+	db.exec(setUp)
 	standby := primary.NewStandby(t)
 	primary.Set(t, "synchronous_standby_names", "standby")
 	standby.Stop()
@@ -123,11 +131,13 @@ func TestNothingCountsAsCommittedWithoutTheSynchronousStandby(t *testing.T) {
 		stored <- result
 	}()
 	// Cancelling the wait leaves the row on the primary alone, where the retry finds it.
-	for _, attempt := range []string{"COMMIT", "SELECT pg_logical%"} {
-		waiting := "wait_event = 'SyncRep' AND query LIKE '" + attempt + "'"
+	cancelled := 0
+	for range 2 {
+		waiting := fmt.Sprint("wait_event = 'SyncRep' AND pid <> ", cancelled)
 		testserver.Await(t, "an attempt waits for the standby", func() bool { return len(stored) > 0 || db.server.Sessions(t, waiting) == 1 })
 		require.Empty(t, stored)
-		db.exec("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE " + waiting)
+		cancelled = db.number("SELECT pid FROM pg_stat_activity WHERE " + waiting)
+		db.exec(fmt.Sprintf("SELECT pg_cancel_backend(%d)", cancelled))
 	}
 	assert.True(t, (<-stored).Spooled)
 

@@ -53,6 +53,7 @@ func TestTheBackoffLeavesTheNetworkAlone(t *testing.T) {
 		_, err := store.Store(t.Context(), e)
 		require.Error(t, err)
 		require.Regexp(t, `^usage database unreachable \(next connect attempt in \d+\.\ds\): .*connect`, err.Error())
+		require.ErrorIs(t, err, usagestore.ErrUnavailable)
 		require.NotErrorIs(t, err, usagestore.ErrOutcomeUnknown)
 	}
 	require.ErrorContains(t, store.Ping(t.Context()), "usage database unreachable")
@@ -150,17 +151,14 @@ func TestWithoutASpoolTooLaterCallersLeaveAFrozenServerAlone(t *testing.T) {
 }
 
 func TestALockThatOutlastsTheTimeout(t *testing.T) {
+	testserver.Slow(t)
 	onBothBackends(t, func(t *testing.T, db *database) {
 		var log testserver.Log
 		store := db.prepared(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second, Logger: log.Logger()})
 		release := db.lock()
 		assert.True(t, storeAll(t, store, events(0, 5)...).Spooled)
-		recoveries := log.Count("reachable again")
-		for range 30 { // past the first backoff
-			_ = store.Ping(t.Context())
-			time.Sleep(50 * time.Millisecond)
-		}
-		assert.Equal(t, recoveries, log.Count("reachable again"), "a ping proves nothing about writes")
+		assert.False(t, store.Stats().Up)
+		assert.Equal(t, 1, log.Count("events go to the spool"))
 		release()
 		db.awaitReplay(store)
 		db.assertOnceEach(5)
@@ -241,5 +239,40 @@ func TestASpoolThatCannotBeWritten(t *testing.T) {
 		_, err := store.Store(t.Context(), event(2))
 		require.ErrorContains(t, err, "usage database unreachable")
 		require.ErrorContains(t, err, "not a directory")
+		assert.True(t, storeTracked(t, store, event(3)).Queued, "the meter's event waits in memory")
 	}
+	link.Restore()
+	testserver.Await(t, "both are written", func() bool { return now.Stats().Held+later.Stats().Held == 0 })
+	db.assertOnceEach(2)
+}
+
+func TestAMissingTableIsAnOutage(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		spooling, plain := db.prepared(dbi.Config{SpoolDir: db.spool}), db.prepared(dbi.Config{})
+		db.exec("ALTER TABLE usage_events RENAME TO away")
+		assert.True(t, storeAll(t, spooling, event(1)).Spooled)
+		assert.True(t, storeTracked(t, plain, event(2)).Queued)
+		_, err := plain.Store(t.Context(), event(3))
+		require.ErrorIs(t, err, usagestore.ErrUnavailable)
+		for _, store := range []*dbi.Store{spooling, plain} {
+			assert.False(t, store.Stats().Up)
+			assert.Contains(t, store.Stats().LastError, "usage_events")
+		}
+
+		db.exec("ALTER TABLE away RENAME TO usage_events")
+		storeAll(t, plain, event(4))
+		db.awaitReplay(spooling)
+		db.awaitReplay(plain)
+		db.assertOnceEach(3)
+		assert.Empty(t, db.spooled("rejected"))
+	})
+}
+
+func TestUpIsFalseBeforeTheFirstConnect(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		store := db.newStore(dbi.Config{})
+		assert.False(t, store.Stats().Up)
+		require.NoError(t, store.Ping(t.Context()))
+		assert.True(t, store.Stats().Up)
+	})
 }

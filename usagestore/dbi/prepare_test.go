@@ -24,7 +24,7 @@ func (db *database) indexes() int {
 
 func TestAnOlderTableGetsWhatItLacks(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
-		newer := regexp.MustCompile(`(?m)^ +requested_model .*\n|(?s:,\n +-- From here on.*?(\n\);))|^CREATE INDEX.*`)
+		newer := regexp.MustCompile(`(?m)^ +requested_model .*\n|(?s:,\n +-- From here on.*?(\n\);))|^(CREATE INDEX|ALTER TABLE).*`)
 		db.exec(newer.ReplaceAllString(dbi.ShippedSchema(db.backend), "$1"),
 			"INSERT INTO usage_events (created_at, model, total_tokens) VALUES ('2026-01-01T00:00:00Z', 'old', 5)")
 		require.Len(t, db.rows()[0], 22)
@@ -44,7 +44,7 @@ func TestAnOlderTableGetsWhatItLacks(t *testing.T) {
 		stores.Wait()
 		rows := db.rows()
 		assert.Len(t, rows, 9)
-		assert.Len(t, rows[0], 31)
+		assert.Len(t, rows[0], 33)
 		assert.Equal(t, "old", rows[0]["model"])
 		assert.Nil(t, rows[0]["pages"])
 		assert.Equal(t, 5, db.indexes())
@@ -59,7 +59,7 @@ func TestTheShippedSchemaIsCompleteAndThenNeedsNoDDL(t *testing.T) {
 		require.NoError(t, store.Prepare(t.Context()))
 		release()
 		storeAll(t, store, event(1))
-		assert.Len(t, db.rows()[0], 31, "and has no column that an event lacks")
+		assert.Len(t, db.rows()[0], 33, "and has no column that an event lacks")
 	})
 	assert.Empty(t, dbi.ShippedSchema("oracle"))
 }

@@ -21,7 +21,7 @@ const aFile = "usage-spool-host-1.jsonl"
 // perlsDatabase returns a copy of the database that the Perl module wrote.
 func perlsDatabase(t *testing.T) *database {
 	t.Helper()
-	data, err := os.ReadFile(testserver.Reference(t, "usage.sqlite"))
+	data, err := os.ReadFile(testserver.Reference(t, "perl-data/usage.sqlite"))
 	require.NoError(t, err)
 	db := newSQLite(t)
 	require.NoError(t, os.WriteFile(db.path, data, 0o600))
@@ -30,12 +30,14 @@ func perlsDatabase(t *testing.T) *database {
 
 func (db *database) copyPerlsSpool(name string) {
 	db.Helper()
-	require.NoError(db, os.CopyFS(db.spool, os.DirFS(testserver.Reference(db.T, name))))
+	require.NoError(db, os.CopyFS(db.spool, os.DirFS(testserver.Reference(db.T, "perl-data/"+name))))
 }
 
 func TestPerlsSpoolsReplayToPerlsRows(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
-		want := perlsDatabase(t).rows()
+		perls := perlsDatabase(t)
+		perls.migrate()
+		want := perls.rows()
 		for _, name := range []string{"spool", "spool-claimed"} {
 			db.copyPerlsSpool(name)
 			store := db.newStore(dbi.Config{SpoolDir: db.spool})
@@ -113,7 +115,9 @@ func TestTwoReplayersWithTheSameEvents(t *testing.T) {
 			store := db.newStore(dbi.Config{SpoolDir: db.spool})
 			replayers.Go(func() { replayAll(t, store) })
 		}
-		time.Sleep(200 * time.Millisecond) // makes it likely that both have begun
+		if db.backend == dbi.PostgreSQL {
+			testserver.Await(t, "both have begun", func() bool { return db.server.Sessions(t, "wait_event_type = 'Lock'") == 2 })
+		}
 		release()
 		replayers.Wait()
 		db.assertOnceEach(500)
@@ -183,6 +187,7 @@ func TestARefusalDuringAReplay(t *testing.T) {
 
 func TestLiveWritesGetThroughDuringAReplay(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
+		testserver.Slow(t)
 		const backlog = 5000
 		db.writeSpool(aFile, linesOf(events(0, backlog)...))
 		store := db.prepared(dbi.Config{SpoolDir: db.spool})
@@ -238,4 +243,28 @@ func TestWhatATriggerRaises(t *testing.T) {
 		assert.Equal(t, want, flush(t, store), code)
 		require.NoError(t, store.Close(t.Context()))
 	}
+}
+
+func TestAReplayNeedsOnlyInsertAndSelect(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	storeAll(t, db.newStore(dbi.Config{}), event(0))
+	config := db.role("GRANT INSERT ON usage_events TO %[1]s; GRANT USAGE ON usage_events_id_seq TO %[1]s")
+	db.exec("REVOKE EXECUTE ON FUNCTION pg_logical_emit_message(boolean, text, text) FROM PUBLIC")
+	db.writeSpool(aFile, linesOf(events(0, 999)...))
+
+	var log testserver.Log
+	config.SpoolDir, config.Logger = db.spool, log.Logger()
+	store := db.newStore(config)
+	storeAll(t, store, event(999))
+	testserver.Await(t, "the replay is stuck", func() bool { return store.Stats().ReplayError != "" })
+	assert.False(t, store.Stats().Up)
+	assert.Contains(t, store.Stats().LastError, "permission denied")
+	assert.False(t, storeAll(t, store, event(1000)).Spooled, "live writes go on")
+
+	db.exec("GRANT SELECT ON usage_events TO " + config.User)
+	db.awaitReplay(store)
+	db.assertOnceEach(1001)
+	assert.Empty(t, store.Stats().LastError)
+	assert.Equal(t, 1, log.Count("\n"))
 }

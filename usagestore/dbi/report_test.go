@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"math"
 	"os"
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,7 +22,7 @@ import (
 
 func readJSON[T any](t *testing.T, name string) (value T) {
 	t.Helper()
-	data, err := os.ReadFile(testserver.Reference(t, name))
+	data, err := os.ReadFile(testserver.Reference(t, "perl-data/"+name))
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &value))
 	return value
@@ -109,52 +109,6 @@ func TestReportsEqualPerls(t *testing.T) {
 	})
 }
 
-func TestFiltersCompareInstants(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, db *database) {
-		midnight := time.Date(2026, 10, 2, 0, 0, 0, 0, time.FixedZone("", 5*3600+1800))
-		offsets := []time.Duration{-time.Second, -time.Microsecond, 0, time.Microsecond, 250 * time.Millisecond, time.Second}
-		store := db.prepared(dbi.Config{})
-		for _, offset := range offsets {
-			storeAll(t, store, usagestore.Event{CreatedAt: midnight.Add(offset)})
-		}
-
-		bounds := append([]time.Duration{-1, 1, 100 * time.Millisecond, 999_999_999}, offsets...)
-		for _, since := range bounds {
-			for _, until := range bounds {
-				want := slices.DeleteFunc(slices.Clone(offsets), func(at time.Duration) bool { return at < since || at >= until })
-				report, err := store.Report(t.Context(), usagestore.Filter{Since: midnight.Add(since), Until: midnight.Add(until)})
-				require.NoError(t, err)
-				got := []time.Duration{}
-				for _, e := range slices.Backward(report.Recent) {
-					got = append(got, e.CreatedAt.Sub(midnight))
-				}
-				assert.Equal(t, want, got, "%v to %v", since, until)
-				assert.EqualValues(t, len(want), report.Totals.Requests)
-			}
-		}
-		report, err := store.Report(t.Context(), usagestore.Filter{Since: midnight, Until: midnight.AddDate(20_000, 0, 0), Limit: math.MaxInt})
-		require.NoError(t, err)
-		assert.Len(t, report.Recent, 4)
-	})
-}
-
-func TestGroupsAreRankedByCostThenRequestsThenName(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, db *database) {
-		store := db.prepared(dbi.Config{})
-		for _, key := range []string{"b", "twice", "a", "twice", "B"} {
-			storeAll(t, store, usagestore.Event{APIKeyID: key})
-		}
-		storeAll(t, store, usagestore.Event{APIKeyID: "paying", CostTotalUSD: 0.01})
-		report, err := store.Report(t.Context(), usagestore.Filter{})
-		require.NoError(t, err)
-		var keys []string
-		for _, group := range report.ByKey {
-			keys = append(keys, group.APIKeyID)
-		}
-		assert.Equal(t, []string{"paying", "twice", "B", "a", "b"}, keys)
-	})
-}
-
 func TestAReportAddsUpWhileWritesGoOn(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
 		store := db.prepared(dbi.Config{})
@@ -210,4 +164,48 @@ func TestReportsThatHangOrAreCancelledDoNotStopWrites(t *testing.T) {
 	reports.Wait()
 	storeAll(t, store, event(2))
 	assert.True(t, store.Stats().Up)
+}
+
+func TestKillingAReportsSessionIsNoOutage(t *testing.T) {
+	db, link := behindLink(t)
+	store := db.prepared(dbi.Config{DSN: link.DSN()})
+	release := db.server.Lock(t, "usage_events")
+	failed := make(chan error)
+	go func() {
+		_, err := store.Report(t.Context(), usagestore.Filter{})
+		failed <- err
+	}()
+	const waiting = "wait_event_type = 'Lock'"
+	for range 2 { // the report, and its retry
+		testserver.Await(t, "the report waits", func() bool { return db.server.Sessions(t, waiting) == 1 })
+		db.server.KillSessions(t, waiting)
+	}
+	require.ErrorIs(t, <-failed, usagestore.ErrUnavailable)
+	release()
+
+	dials := link.Dials()
+	assert.True(t, store.Stats().Up)
+	storeAll(t, store, event(1))
+	assert.Equal(t, dials, link.Dials(), "the writer has kept its connection")
+}
+
+func TestAReaderNeitherCreatesNorMigrates(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		reader, err := dbi.NewReader(dbi.Config{DSN: db.dsn})
+		require.NoError(t, err)
+		_, err = reader.Report(t.Context(), usagestore.Filter{})
+		require.ErrorIs(t, err, usagestore.ErrUnavailable)
+		assert.NoFileExists(t, db.path)
+
+		storeAll(t, db.newStore(dbi.Config{}), events(0, 3)...)
+		report, err := reader.Report(t.Context(), usagestore.Filter{})
+		require.NoError(t, err)
+		assert.EqualValues(t, 30, report.Totals.TotalTokens)
+		assert.NotContains(t, fmt.Sprintf("%+v", reader), db.dsn)
+
+		require.NoError(t, reader.Close())
+		require.NoError(t, reader.Close())
+		_, err = reader.Report(t.Context(), usagestore.Filter{})
+		require.ErrorIs(t, err, dbi.ErrClosed)
+	})
 }

@@ -3,6 +3,8 @@ package dbi_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"log/slog"
 	"math"
 	mathrand "math/rand/v2"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	"github.com/tollgate/tollgate/internal/testserver"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/dbi"
+	"github.com/tollgate/tollgate/usagestore/usagetest"
 )
 
 func TestEveryFieldHasItsColumn(t *testing.T) {
@@ -27,7 +30,7 @@ func TestEveryFieldHasItsColumn(t *testing.T) {
 			StatusCode: 1, OK: true, DurationMS: 2, InputTokens: 3, OutputTokens: 4, TotalTokens: 5_000_000_000, ToolCalls: 6,
 			CostInputUSD: 0.1, CostOutputUSD: 1e-7, CostTotalUSD: 3, ErrorType: "k", ErrorMessage: "l",
 			CachedTokens: new(int64(0)), CacheWriteTokens: new(int64(8)), ContentBytes: new(int64(9)), Documents: new(int64(10)), Pages: new(int64(11)),
-			AudioSeconds: new(0.5), CostCacheReadUSD: new(0.6), CostCacheWriteUSD: new(0.7),
+			AudioSeconds: new(0.5), CostCacheReadUSD: new(0.6), CostCacheWriteUSD: new(0.7), Pricing: "m", EndUser: "n",
 		}
 		store := db.newStore(dbi.Config{}) // the first use prepares it
 		assert.Equal(t, "a", storeAll(t, store, full).RequestID)
@@ -42,6 +45,7 @@ func TestEveryFieldHasItsColumn(t *testing.T) {
 			"total_tokens": int64(5_000_000_000), "tool_calls": int64(6), "cost_input_usd": 0.1, "cost_output_usd": 1e-7, "cost_total_usd": 3.0,
 			"error_type": "k", "error_message": "l", "cached_tokens": int64(0), "cache_write_tokens": int64(8), "content_bytes": int64(9),
 			"documents": int64(10), "pages": int64(11), "audio_seconds": 0.5, "cost_cache_read_usd": 0.6, "cost_cache_write_usd": 0.7,
+			"pricing": "m", "end_user": "n",
 		}, rows[0])
 		assert.Regexp(t, `^req_[0-9a-f]{30}$`, rows[1]["request_id"])
 		assert.Equal(t, bare.RequestID, rows[1]["request_id"])
@@ -49,16 +53,6 @@ func TestEveryFieldHasItsColumn(t *testing.T) {
 		assert.Greater(t, rows[1]["created_at"], "2025")
 		assert.Nil(t, rows[1]["cached_tokens"])
 		assert.Nil(t, rows[1]["audio_seconds"])
-	})
-}
-
-func TestACancelledCallerStillGetsItsRow(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, db *database) {
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		_, err := db.newStore(dbi.Config{}).Store(ctx, event(1))
-		require.NoError(t, err)
-		db.assertOnceEach(1)
 	})
 }
 
@@ -85,7 +79,8 @@ func TestConcurrentCallersShareACommitAndGetTheirOwnOutcomes(t *testing.T) {
 				callers.Go(func() {
 					result, err := store.Store(t.Context(), e)
 					assert.Equal(t, e.RequestID, result.RequestID)
-					assert.Equal(t, e.Model == "bad", err != nil && strings.Contains(err.Error(), "no_bad"), err)
+					assert.Equal(t, e.Model == "bad", errors.Is(err, usagestore.ErrRefused) && strings.Contains(err.Error(), "no_bad"), err)
+					assert.NotErrorIs(t, err, usagestore.ErrUnavailable)
 					assert.False(t, result.Spooled)
 					if err == nil && db.backend == dbi.SQLite {
 						assert.EqualValues(t, db.number("SELECT id FROM usage_events WHERE request_id = '"+e.RequestID+"'"), result.ID)
@@ -114,23 +109,35 @@ func TestConcurrentCallersShareACommitAndGetTheirOwnOutcomes(t *testing.T) {
 	})
 }
 
-func TestAMissingTableIsARefusalAndNoOutage(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, db *database) {
-		store := db.prepared(dbi.Config{SpoolDir: db.spool})
-		storeAll(t, store, event(1))
-		db.exec("DROP TABLE usage_events")
-		_, err := store.Store(t.Context(), event(2))
-		require.ErrorContains(t, err, "usage_events")
-		_, err = store.Report(t.Context(), usagestore.Filter{})
-		require.ErrorContains(t, err, "usage_events")
-		assert.True(t, store.Stats().Up)
-		assert.Empty(t, db.spooled())
-		assert.Len(t, db.spooled("rejected"), 1)
+func TestConformance(t *testing.T) {
+	for name, interval := range map[string]time.Duration{"synchronous": 0, "write-behind": time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			onBothBackends(t, func(t *testing.T, db *database) {
+				db.migrate()
+				usagetest.Run(t, func(*testing.T) usagestore.UsageStore {
+					db.exec("DELETE FROM usage_events")
+					return db.newStore(dbi.Config{FlushInterval: interval})
+				})
+			})
+		})
+	}
+}
 
-		require.NoError(t, store.Prepare(t.Context()))
-		storeAll(t, store, event(3))
-		db.assertOnceEach(1)
-	})
+// panicking is a log handler.
+type panicking struct{ slog.Handler }
+
+func (panicking) Enabled(context.Context, slog.Level) bool  { return true }
+func (panicking) Handle(context.Context, slog.Record) error { panic("the log handler") }
+
+func TestALogHandlerThatPanicsBlocksNobody(t *testing.T) {
+	db := newSQLite(t)
+	store := db.newStore(dbi.Config{DisableAutoMigrate: true, Logger: slog.New(panicking{})})
+	_, err := store.Store(t.Context(), event(1))
+	require.ErrorIs(t, err, usagestore.ErrUnavailable)
+	db.migrate()
+	storeAll(t, store, event(2))
+	require.NoError(t, store.Close(t.Context()))
+	db.assertOnceEach(1)
 }
 
 func TestTextIsCleanedAlikeOnEveryPath(t *testing.T) {

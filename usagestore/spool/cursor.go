@@ -83,7 +83,7 @@ func (c *cursor) readLine() (line []byte, length int64, err error) {
 
 func (c *cursor) rejectLong(length int64) error {
 	line := io.MultiReader(c.section(c.returned, c.returned+length), strings.NewReader("\n"))
-	if err := c.dir.appendTo(c.dir.rejected(), line); err != nil {
+	if err := c.dir.reject(line); err != nil {
 		return err
 	}
 	c.dir.log.Warn("usage spool: a line is too long, and is kept under rejected/", "bytes", length)
@@ -118,6 +118,7 @@ func (c *cursor) trim() error {
 	if err != nil {
 		return err
 	}
+	shareWithGroup(path)
 	_, err = io.Copy(rest, c.section(c.consumed, c.size))
 	if err = errors.Join(err, rest.Sync(), rest.Close()); err == nil {
 		err = os.Rename(path, c.file.Name())

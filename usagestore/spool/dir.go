@@ -10,7 +10,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -44,7 +46,15 @@ func (d *Dir) Create() error { return makeDir(d.path) }
 func (d *Dir) Append(lines []byte) error { return d.appendTo(d.path, bytes.NewReader(lines)) }
 
 // Reject is Append for lines that must not be replayed: they go under rejected/.
-func (d *Dir) Reject(lines []byte) error { return d.appendTo(d.rejected(), bytes.NewReader(lines)) }
+func (d *Dir) Reject(lines []byte) error { return d.reject(bytes.NewReader(lines)) }
+
+func (d *Dir) reject(lines io.Reader) error {
+	if err := makeDir(d.rejected()); err != nil {
+		return err
+	}
+	shareWithGroup(d.rejected())
+	return d.appendTo(d.rejected(), lines)
+}
 
 func (d *Dir) rejected() string { return filepath.Join(d.path, "rejected") }
 
@@ -52,7 +62,7 @@ func (d *Dir) appendTo(dir string, lines io.Reader) (err error) {
 	d.appending.Lock()
 	defer d.appending.Unlock()
 
-	f, err := create(dir, processName())
+	f, err := create(dir, processName(), uniqueName)
 	if err != nil {
 		return err
 	}
@@ -87,7 +97,7 @@ func (d *Dir) appendTo(dir string, lines io.Reader) (err error) {
 // Restore moves the files under rejected/ back into the spool, to be tried again
 // after the cause has been mended. It returns how many it moved.
 func (d *Dir) Restore() (moved int, err error) {
-	files, err := list(d.rejected())
+	files, err := list(d.rejected(), spoolName)
 	if err != nil || len(files) == 0 {
 		return 0, err
 	}
@@ -105,7 +115,7 @@ func (d *Dir) Restore() (moved int, err error) {
 
 // Backlog measures the files in the spool, whoever owns them, but for rejected/.
 func (d *Dir) Backlog() (files int, size int64, err error) {
-	entries, err := list(d.path)
+	entries, err := list(d.path, spoolName, notesName)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil { // else it has just been consumed
 			files++
@@ -115,15 +125,16 @@ func (d *Dir) Backlog() (files int, size int64, err error) {
 	return files, size, err
 }
 
-// list returns the spool files in dir, sorted by name.
-func list(dir string) ([]fs.DirEntry, error) {
+// list returns the files in dir whose names are of one of the kinds, sorted by name.
+func list(dir string, kinds ...*regexp.Regexp) ([]fs.DirEntry, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	var files []fs.DirEntry
 	for _, entry := range entries {
-		if entry.Type().IsRegular() && spoolName.MatchString(entry.Name()) {
+		matches := func(kind *regexp.Regexp) bool { return kind.MatchString(entry.Name()) }
+		if entry.Type().IsRegular() && slices.ContainsFunc(kinds, matches) {
 			files = append(files, entry)
 		}
 	}

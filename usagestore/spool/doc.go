@@ -9,6 +9,10 @@
 //	usage-spool-<host>-<pid>-<n>.jsonl       a [Journal]
 //	<either of them>.replay-<host>-<pid>-<n>  claimed by a [Reader]
 //	rejected/usage-spool-<host>-<pid>.jsonl  written by [Dir.Reject]; never read
+//	in-flight-<host>-<pid>-<n>.notes         from [Dir.NewNotes]; not for a Reader, or Perl
+//
+// Files are private to their account. But if the directory gives its group rights, its
+// files get the same, so that accounts of one group can share it.
 //
 // A crash can leave half a line at the end of a file, which a Reader returns like
 // any other line; lines that were already dealt with, which it returns again; or

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 )
 
+// What we create is private, unless its directory is open to a group.
 const (
 	fileMode = 0o600
 	dirMode  = 0o700
@@ -47,18 +48,21 @@ func stillAt(f *os.File, path string) error {
 	return err
 }
 
-// create returns a locked file to append to: the named one or, rather than wait
-// for that, a new one.
-func create(dir, name string) (*os.File, error) {
+// create returns a locked file to append to. If the one that name gives is held, it
+// takes a name from otherName rather than wait.
+func create(dir, name string, otherName func() string) (*os.File, error) {
 	if err := makeDir(dir); err != nil {
 		return nil, err
 	}
 	for {
 		f, err := own(filepath.Join(dir, name), os.O_RDWR|os.O_APPEND|os.O_CREATE)
+		if err == nil {
+			shareWithGroup(f.Name())
+		}
 		if !errors.Is(err, errTaken) {
 			return f, err
 		}
-		name = uniqueName()
+		name = otherName()
 	}
 }
 

@@ -10,3 +10,5 @@ import (
 const haveFlock = false
 
 func tryLock(*os.File) error { return errors.ErrUnsupported }
+
+func shareWithGroup(string) {}

@@ -26,15 +26,17 @@ type Journal struct {
 }
 
 // NewJournal creates an empty journal. End it with Discard or Release.
-func (d *Dir) NewJournal() (*Journal, error) {
-	f, err := create(d.path, uniqueName())
+func (d *Dir) NewJournal() (*Journal, error) { return d.newJournal(uniqueName) }
+
+func (d *Dir) newJournal(name func() string) (*Journal, error) {
+	f, err := create(d.path, name(), name)
 	if err != nil {
 		return nil, err
 	}
 	return &Journal{dir: d, file: f}, nil
 }
 
-// Write adds one line, which ends in a newline. If it fails, earlier lines are
+// Write adds whole lines, each ending in a newline. If it fails, earlier lines are
 // unharmed.
 func (j *Journal) Write(line []byte) error {
 	j.mu.Lock()

@@ -11,6 +11,7 @@ import (
 
 var (
 	spoolName  = regexp.MustCompile(`^usage-spool-[A-Za-z0-9._-]+\.jsonl(\.replay-[A-Za-z0-9._-]+)?$`)
+	notesName  = regexp.MustCompile(`^in-flight-[A-Za-z0-9._-]+\.notes$`)
 	notInNames = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 )
 
@@ -29,6 +30,8 @@ func serial() string {
 func processName() string { return "usage-spool-" + process() + ".jsonl" }
 
 func uniqueName() string { return "usage-spool-" + process() + "-" + serial() + ".jsonl" }
+
+func uniqueNotesName() string { return "in-flight-" + process() + "-" + serial() + ".notes" }
 
 func claimedName(name string) string { return name + ".replay-" + process() + "-" + serial() }
 

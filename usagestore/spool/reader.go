@@ -19,6 +19,7 @@ type Reader struct {
 	claimed []string // found by the last scan, and not yet opened
 	current *cursor
 	warned  map[string]bool
+	skipped error // why the last scan's latest unusable file was passed over
 }
 
 // NewReader returns a reader that holds no file yet.
@@ -64,6 +65,9 @@ func (r *Reader) More() (bool, error) {
 	return r.open(), nil
 }
 
+// Skipped returns why a file that is in the spool now cannot be replayed, or nil.
+func (r *Reader) Skipped() error { return r.skipped }
+
 // Release gives the current file up, with just the lines that were not consumed.
 // The reader can be used again.
 func (r *Reader) Release() error {
@@ -83,7 +87,8 @@ func (r *Reader) closeCurrent() error {
 // scan claims the writers' files by renaming them, which makes their writers start
 // new ones. It holds each lock only that long, since a Perl writer may be waiting.
 func (r *Reader) scan() error {
-	files, err := list(r.dir.path)
+	files, err := list(r.dir.path, spoolName)
+	r.skipped = nil
 	renamed := false
 	for _, file := range files {
 		path := filepath.Join(r.dir.path, file.Name())
@@ -119,7 +124,11 @@ func (r *Reader) open() bool {
 
 // skip warns, once, of a file that cannot be used. It must not hold up the others.
 func (r *Reader) skip(path string, err error) {
-	if err != nil && !errors.Is(err, errTaken) && !r.warned[path] {
+	if err == nil || errors.Is(err, errTaken) {
+		return
+	}
+	r.skipped = err
+	if !r.warned[path] {
 		r.warned[path] = true
 		r.dir.log.Warn("usage spool: a file cannot be replayed", "error", err)
 	}

@@ -4,6 +4,7 @@ package spool_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -264,4 +265,54 @@ func FuzzReader(f *testing.F) {
 		require.Equal(t, want, append(got, drain(t, dir)...))
 		require.Empty(t, names(t, path))
 	})
+}
+
+func TestFilesFollowTheGroupRightsOfTheirDirectory(t *testing.T) {
+	for dirMode, want := range map[fs.FileMode][2]fs.FileMode{0o700: {0o600, 0o700}, 0o770: {0o660, 0o770}, 0o755: {0o640, 0o750}} {
+		path := t.TempDir()
+		require.NoError(t, os.Chmod(path, dirMode))
+		group := os.Getgid()
+		if os.Getuid() == 0 && dirMode != 0o700 {
+			group = 4242 // not our own, and the directory has no setgid bit to pass it on
+			require.NoError(t, os.Chown(path, -1, group))
+		}
+		dir := openDir(t, path)
+		require.NoError(t, dir.Append([]byte("a\nb\n")))
+		reader := dir.NewReader()
+		_, err := reader.Next(1)
+		require.NoError(t, errors.Join(err, reader.Consume(), reader.Release())) // which rewrites the file
+		require.NoError(t, errors.Join(dir.Append([]byte("c\n")), dir.Reject([]byte("d\n"))))
+		for _, create := range []func() (*spool.Journal, error){dir.NewJournal, dir.NewNotes} {
+			journal, err := create()
+			require.NoError(t, errors.Join(err, journal.Release()))
+		}
+
+		seen := 0
+		require.NoError(t, filepath.Walk(path, func(name string, info fs.FileInfo, err error) error {
+			if name != path {
+				seen++
+				assert.Equal(t, want[map[bool]int{true: 1}[info.IsDir()]], info.Mode().Perm(), name)
+				assert.EqualValues(t, group, info.Sys().(*syscall.Stat_t).Gid, name)
+			}
+			return err
+		}))
+		assert.Equal(t, 6, seen)
+	}
+}
+
+func TestNotesAreForNoReaderAndClaimedOnlyOnceTheyAreFree(t *testing.T) {
+	dir, _ := newDir(t)
+	notes, err := dir.NewNotes()
+	require.NoError(t, errors.Join(err, notes.Write([]byte("a\n"))))
+	held, err := dir.ClaimNotes()
+	require.NoError(t, err)
+	assert.Nil(t, held)
+
+	require.NoError(t, notes.Release())
+	assert.Empty(t, drain(t, dir))
+	claimed, err := dir.ClaimNotes()
+	require.NoError(t, err)
+	lines, err := claimed.Lines()
+	require.NoError(t, errors.Join(err, claimed.Discard()))
+	assert.Equal(t, "a\n", string(lines))
 }

@@ -1,0 +1,17 @@
+package jsonstream
+
+import (
+	"bytes"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Unquote returns the text of a JSON string, which is a part of quoted unless it
+// has escapes. With an error it still returns what it could read, with U+FFFD for
+// invalid Unicode.
+func Unquote(quoted []byte) ([]byte, error) {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1], nil
+	}
+	return jsontext.AppendUnquote(nil, quoted)
+}

@@ -1,0 +1,109 @@
+package dbi
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/internal/breaker"
+	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/report"
+)
+
+// Reader reads a usage database. It never writes or migrates, creates no SQLite file, and
+// works on a standby. It is safe for concurrent use.
+type Reader struct {
+	config  Config
+	pool    database.Pool
+	breaker *breaker.Breaker
+
+	life context.Context
+	end  context.CancelCauseFunc
+}
+
+// NewReader returns a reader that has not connected yet. Of config it uses the database's
+// address and credentials, and WriteTimeout as the time that a connect may take. Given a
+// list of hosts, it takes the first that answers.
+func NewReader(config Config) (*Reader, error) {
+	config, err := config.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("dbi: %w", err)
+	}
+	r, err := newReader(config, true)
+	if err != nil {
+		return nil, fmt.Errorf("dbi: %w", err)
+	}
+	return r, nil
+}
+
+func newReader(config Config, anyServer bool) (*Reader, error) {
+	pool, err := config.openReader(anyServer)
+	if err != nil {
+		return nil, err
+	}
+	// Each caller gets its own error, so there is nothing to log.
+	r := &Reader{config: config, pool: pool, breaker: breaker.New(func(_, _ breaker.State) {})}
+	r.life, r.end = context.WithCancelCause(context.Background())
+	return r, nil
+}
+
+// Report adds up the events that filter selects. It does not count those that are still
+// in a spool, and takes as long as ctx allows. After a failure to connect it leaves the
+// network alone for 1, 2, 4 and up to 60 seconds.
+func (r *Reader) Report(ctx context.Context, filter usagestore.Filter) (usagestore.Report, error) {
+	query, err := report.NewQuery(filter, r.pool.Dialect())
+	if err != nil {
+		return usagestore.Report{}, fmt.Errorf("dbi: %w", err)
+	}
+	var result usagestore.Report
+	err = r.read(ctx, func(ctx context.Context, tx database.Session) (err error) {
+		result, err = query.Run(ctx, tx)
+		return err
+	})
+	if err != nil {
+		return usagestore.Report{}, err
+	}
+	result.Backend, result.DBPath = string(r.config.Backend), r.config.Path
+	return result, nil
+}
+
+// read runs fn on a snapshot, with one retry.
+func (r *Reader) read(ctx context.Context, fn func(context.Context, database.Session) error) error {
+	return whileOpen(ctx, r.life, func(ctx context.Context) error {
+		if err := r.breaker.AllowTrial(); err != nil {
+			return err
+		}
+		err := database.Retry(ctx, r.pool, func() error {
+			return r.pool.Snapshot(ctx, func(tx database.Session) error { return fn(ctx, tx) })
+		})
+		if err == nil {
+			r.breaker.Succeed(breaker.Read)
+			return nil
+		}
+		failure := database.Describe(err)
+		switch {
+		case failure.Class == database.RowRefused: // a value that cannot be added up, and no event's refusal
+			return fmt.Errorf("usage report: %s", failure.Text)
+		case failure.Class == database.ConnectFailed && r.config.Backend == PostgreSQL && ctx.Err() == nil:
+			return r.breaker.Fail(breaker.Read, failure)
+		default:
+			return err
+		}
+	})
+}
+
+// Close ends the reports that are running, and the connections. It can be repeated.
+func (r *Reader) Close() error {
+	r.end(ErrClosed)
+	return r.pool.Close()
+}
+
+// Format prints the reader without its DSN.
+func (r *Reader) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, r.LogValue().String()) }
+
+// LogValue logs the reader without its DSN.
+func (r *Reader) LogValue() slog.Value {
+	return slog.StringValue("dbi.Reader(" + string(r.config.Backend) + ")")
+}
