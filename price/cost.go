@@ -108,12 +108,12 @@ func (b *Bill) addInput(p *Price, u *Usage, r *rates, scale float64) {
 		b.InputAudio, readAudio = u.AudioSeconds/60*p.AudioMinute*scale, 0
 	}
 
-	text := perMillion(fresh, r.input)
+	text := perMillion(fresh, r.input) + count(u.Documents)*p.Document
 	if text == 0 {
 		queries := cmp.Or(count(u.SearchUnits), math.Ceil(count(u.Documents)/documentsPerSearchUnit))
 		text = perMillion(count(u.Characters), p.Characters) + queries*p.SearchUnit
 	}
-	b.Input = (text+count(u.Documents)*p.Document)*scale + b.InputAudio + b.InputImage + b.InputVideo
+	b.Input = text*scale + b.InputAudio + b.InputImage + b.InputVideo
 	b.CacheRead = (perMillion(read, r.cacheRead) + readAudio + readImage + readVideo) * scale
 	b.CacheWrite1h = perMillion(take(&written, u.CacheWrite1h), r.cacheWrite1h) * scale
 	b.CacheWrite = perMillion(written, r.cacheWrite)*scale + b.CacheWrite1h

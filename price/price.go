@@ -32,7 +32,7 @@ type Price struct {
 	LongContext *LongContext `json:",omitempty"`
 
 	// Characters is per million characters of input, and SearchUnit per rerank query of up
-	// to 100 documents. They apply where the input tokens cost nothing.
+	// to 100 documents. They apply where neither tokens nor documents are charged for.
 	Characters, SearchUnit float64 `json:",omitzero"`
 	// Image is per generated image, unless Images has a price for its size and quality.
 	Image  float64 `json:",omitzero"`
