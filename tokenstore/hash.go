@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"unsafe"
 )
 
 // Hash is the SHA-256 of a token. Printing, logging or marshalling one gives a
@@ -20,8 +19,9 @@ var errBadHash = errors.New("tokenstore: a token hash is 64 hexadecimal digits")
 
 // HashToken returns the hash of the token's bytes.
 func HashToken(token string) Hash {
-	// Sum256 only reads. A conversion would allocate, on every request.
-	return sha256.Sum256(unsafe.Slice(unsafe.StringData(token), len(token))) //nolint:gosec // see above
+	// A plain conversion would allocate for a token of more than 32 bytes.
+	var stack [256]byte
+	return sha256.Sum256(append(stack[:0], token...))
 }
 
 // ParseHash reads 64 hexadecimal digits in either letter case.
