@@ -19,8 +19,10 @@ import (
 // so it is safe to show to anyone.
 var ErrUnavailable = errors.New("token store unavailable")
 
-// Row is what a token grants.
+// Row is what a token grants: Model, and whatever Models allows.
 type Row struct {
+	// Model is the default, for a request that names none. It is always a plain
+	// name, even if it has a * in it. It is empty if the token has patterns alone.
 	Model    string
 	Provider string
 	Expires  time.Time
@@ -29,6 +31,9 @@ type Row struct {
 	// Uncacheable means that the store cannot promise an invalidation for this
 	// row, so the caller must ask again next time.
 	Uncacheable bool
+	// Models has the token's names and patterns. It may include Model, and is zero
+	// for a token of one plain name.
+	Models Models `json:",omitzero"`
 }
 
 // Reason says why cached rows can no longer be trusted.
