@@ -19,7 +19,7 @@ type dialer struct {
 	net.Dialer
 	addresses map[string][]string // by host: from hostaddr, or as they were resolved
 
-	life   context.Context
+	ctx    context.Context // ends when the connection is closed
 	cancel context.CancelFunc
 
 	mu      sync.Mutex
@@ -50,7 +50,7 @@ func newDialer(params map[string]string, timeout time.Duration) (*dialer, error)
 		Count:    settings["keepalives_count"],
 	}}}
 	d.addresses = map[string][]string{}
-	d.life, d.cancel = context.WithCancel(context.Background())
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d, nil
 }
 
@@ -94,11 +94,11 @@ func (d *dialer) lookUp(ctx context.Context, host string) ([]string, error) {
 	return addresses, err
 }
 
-// dial is the TCP probe. Its socket then carries the handshake.
+// dial opens a socket, and remembers it for closeAll.
 func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(d.life, cancel)()
+	defer context.AfterFunc(d.ctx, cancel)()
 	socket, err := d.DialContext(ctx, network, address)
 	if err != nil {
 		return nil, fmt.Errorf("not reachable: %w", err)
@@ -106,7 +106,7 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.life.Err() != nil {
+	if d.ctx.Err() != nil {
 		return nil, errors.Join(net.ErrClosed, socket.Close())
 	}
 	d.sockets, d.last = append(d.sockets, socket), address
@@ -141,16 +141,16 @@ func SameServer(config *pgconn.Config, conn *pgconn.PgConn) {
 	}
 }
 
-// farewell is the time that a connection gets to take its leave. On a link that
-// is frozen, pgx would spend 15 seconds on it.
-const farewell = 250 * time.Millisecond
+// closeTimeout bounds an orderly close. On a link that is frozen, pgx would spend
+// 15 seconds on it.
+const closeTimeout = 250 * time.Millisecond
 
 // HangUp closes a connection that came from a [Source], healthy or not, and returns
 // once none of its sockets or goroutines is left.
 func HangUp(conn *pgconn.PgConn) {
 	d := dialerOf(conn)
 	defer d.closeAll()
-	defer time.AfterFunc(farewell, d.closeAll).Stop()
-	_ = conn.Close(context.Background()) // the server needs no more than the socket's end
+	defer time.AfterFunc(closeTimeout, d.closeAll).Stop()
+	_ = conn.Close(context.Background()) // if this fails, closing the socket ends the session
 	<-conn.CleanupDone()
 }

@@ -6,7 +6,6 @@ package pgconnect
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"strconv"
@@ -58,16 +57,25 @@ func (s *Source) Config() (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	params := config.RuntimeParams
-	hostaddr := cmp.Or(params["hostaddr"], os.Getenv("PGHOSTADDR"))
+	settings, err := takeClientSettings(config.RuntimeParams)
+	if err != nil {
+		return nil, err
+	}
+	hostaddr := settings["hostaddr"]
 	if network, _ := pgconn.NetworkAddress(config.Host, config.Port); hostaddr != "" && network == "unix" {
-		if config, err = parse(s.dsn.with("host", hostaddr)); err != nil {
+		// Without a host, pgx has chosen a Unix socket, and so left TLS out.
+		params := config.RuntimeParams
+		config, err = parse(s.dsn.with("host", hostaddr))
+		if err != nil {
 			return nil, err
 		}
-		params = config.RuntimeParams
+		config.RuntimeParams = params
+	}
+	if err := applyTLSSettings(&config.Config, settings); err != nil {
+		return nil, err
 	}
 
-	dialer, err := newDialer(params, s.options.ConnectTimeout)
+	dialer, err := newDialer(settings, s.options.ConnectTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +83,6 @@ func (s *Source) Config() (*pgx.ConnConfig, error) {
 		return nil, err
 	}
 	dialer.install(&config.Config)
-	if err := keepServerParams(params); err != nil {
-		return nil, err
-	}
 
 	config.Password = cmp.Or(s.password(), config.Password)
 	if config.Password == "" {
@@ -136,35 +141,6 @@ func parse(d dsn) (*pgx.ConnConfig, error) {
 		cause, _, _ = strings.Cut(cause, " (")
 	}
 	return nil, errors.New(cause)
-}
-
-// keepServerParams removes the settings that pgx would send to the server although
-// they are meant for the client. The server would refuse the connection.
-func keepServerParams(params map[string]string) error {
-	// Ignoring one of these would weaken the security that the DSN asks for.
-	for _, key := range []string{"sslcrl", "sslcrldir", "requirepeer"} {
-		if params[key] != "" {
-			return fmt.Errorf("%s is not supported", key)
-		}
-	}
-	if params["gssencmode"] == "require" {
-		return errors.New("gssencmode=require is not supported")
-	}
-
-	params["application_name"] = cmp.Or(params["application_name"], params["fallback_application_name"], "tollgate")
-	params["client_encoding"] = "UTF8"
-	for key := range params {
-		switch key {
-		case "hostaddr", "gssencmode", "gsslib", "load_balance_hosts", "fallback_application_name",
-			"sslcompression", "tcp_user_timeout", "sslcrl", "sslcrldir", "requirepeer":
-			delete(params, key)
-		default:
-			if strings.HasPrefix(key, "keepalives") || strings.HasPrefix(key, "pool_") {
-				delete(params, key)
-			}
-		}
-	}
-	return nil
 }
 
 func (s Server) address(ip string) string { return net.JoinHostPort(ip, strconv.Itoa(int(s.Port))) }
