@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -24,13 +25,14 @@ type Link struct {
 	dials   int
 	down    bool
 	frozen  bool
+	latency time.Duration
 	trap    *trap
 }
 
 type pipe struct {
 	client, server net.Conn
 	frozen         bool
-	deaf           bool // the next answer is dropped, and the pipe cut
+	dropsAnswer    bool // the next answer is dropped, and the pipe cut
 }
 
 // Fault is what a trap does to the connection that springs it.
@@ -101,6 +103,10 @@ func (l *Link) Restore() {
 	})
 }
 
+// SetLatency adds to the time of every round trip from now on, half in each
+// direction. Data is delayed in flight, so the link carries as much as before.
+func (l *Link) SetLatency(roundTrip time.Duration) { l.change(func() { l.latency = roundTrip }) }
+
 // Trap waits for a client to send text, once. The result is closed when one has.
 func (l *Link) Trap(text string, fault Fault) <-chan struct{} {
 	set := &trap{text, fault, make(chan struct{})}
@@ -130,7 +136,8 @@ func (l *Link) serve(client net.Conn) {
 	}
 	p := &pipe{client: client, server: server}
 	l.change(func() {
-		if l.pipes[p] = true; l.down {
+		l.pipes[p] = true
+		if l.down {
 			p.cut()
 		}
 	})
@@ -142,16 +149,40 @@ func (l *Link) serve(client net.Conn) {
 	answers.Wait()
 }
 
+// packet is data on its way through the link.
+type packet struct {
+	data    []byte
+	arrival time.Time
+}
+
+// forward copies one direction of a pipe, and cuts the pipe once all is delivered.
 func (l *Link) forward(p *pipe, from, to net.Conn) {
-	defer p.cut()
+	inFlight := make(chan packet, 1024)
+	defer close(inFlight)
+	l.running.Go(func() { deliver(p, inFlight, to) })
+
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
 		if !l.admit(p, buffer[:n], from == p.client) || err != nil {
 			return
 		}
-		if _, err := to.Write(buffer[:n]); err != nil {
-			return
+		inFlight <- packet{bytes.Clone(buffer[:n]), time.Now().Add(l.oneWayDelay())}
+	}
+}
+
+func (l *Link) oneWayDelay() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.latency / 2
+}
+
+func deliver(p *pipe, inFlight <-chan packet, to net.Conn) {
+	defer p.cut()
+	for next := range inFlight {
+		time.Sleep(time.Until(next.arrival))
+		if _, err := to.Write(next.data); err != nil {
+			p.cut() // which ends the reading, and so this loop
 		}
 	}
 }
@@ -163,7 +194,7 @@ func (l *Link) admit(p *pipe, data []byte, fromClient bool) bool {
 	if trap := l.trap; fromClient && trap != nil && bytes.Contains(data, []byte(trap.text)) {
 		l.trap = nil
 		close(trap.sprung)
-		p.deaf, p.frozen = trap.fault == LoseAnswer, trap.fault != LoseAnswer
+		p.dropsAnswer, p.frozen = trap.fault == LoseAnswer, trap.fault != LoseAnswer
 		switch trap.fault {
 		case HoldAnswer:
 			return true
@@ -175,7 +206,7 @@ func (l *Link) admit(p *pipe, data []byte, fromClient bool) bool {
 	for l.frozen || p.frozen {
 		l.changed.Wait()
 	}
-	return fromClient || !p.deaf
+	return fromClient || !p.dropsAnswer
 }
 
 func (p *pipe) cut() {
