@@ -22,19 +22,19 @@ CREATE OR REPLACE VIEW token_auth AS
 CREATE OR REPLACE FUNCTION access_tokens_notify() RETURNS trigger
 LANGUAGE plpgsql AS $$
 DECLARE
-    live text[];
+    most CONSTANT int := 500; -- beyond this many tokens, all are evicted at once
+    hashes text[];
 BEGIN
     IF TG_OP = 'DELETE' THEN
-        live := ARRAY(SELECT token_hash FROM old_rows WHERE expires_at > now() LIMIT 2);
-        IF cardinality(live) = 1 THEN
-            PERFORM pg_notify('token_auth', 'sha256:' || live[1]);
-        ELSIF cardinality(live) > 1 THEN
-            PERFORM pg_notify('token_auth', '');
-        END IF;
-    ELSIF TG_OP = 'TRUNCATE' THEN
+        hashes := ARRAY(SELECT token_hash FROM old_rows WHERE expires_at > now() LIMIT most + 1);
+    ELSIF TG_OP = 'UPDATE' THEN
+        hashes := ARRAY((SELECT token_hash FROM old_rows WHERE expires_at > now() LIMIT most + 1)
+            UNION (SELECT token_hash FROM new_rows WHERE expires_at > now() LIMIT most + 1));
+    END IF;
+    IF TG_OP = 'TRUNCATE' OR cardinality(hashes) > most THEN
         PERFORM pg_notify('token_auth', '');
-    ELSIF EXISTS (SELECT FROM old_rows) THEN
-        PERFORM pg_notify('token_auth', '');
+    ELSE
+        PERFORM pg_notify('token_auth', 'sha256:' || hash) FROM unnest(hashes) AS hash;
     END IF;
     RETURN NULL;
 END
@@ -45,7 +45,7 @@ CREATE OR REPLACE TRIGGER access_tokens_deleted AFTER DELETE ON access_tokens
     FOR EACH STATEMENT EXECUTE FUNCTION access_tokens_notify();
 
 CREATE OR REPLACE TRIGGER access_tokens_updated AFTER UPDATE ON access_tokens
-    REFERENCING OLD TABLE AS old_rows
+    REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows
     FOR EACH STATEMENT EXECUTE FUNCTION access_tokens_notify();
 
 CREATE OR REPLACE TRIGGER access_tokens_truncated AFTER TRUNCATE ON access_tokens

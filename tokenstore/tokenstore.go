@@ -19,6 +19,10 @@ import (
 // so it is safe to show to anyone.
 var ErrUnavailable = errors.New("token store unavailable")
 
+// Never is an expiry that never comes. It is the last second that JSON and RFC 3339
+// can hold.
+var Never = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
+
 // Row is what a token grants: Model, and whatever Models allows.
 type Row struct {
 	// Model is the default, for a request that names none. It is always a plain

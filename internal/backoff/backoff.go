@@ -1,7 +1,18 @@
 // Package backoff spaces out attempts to reach a server that is down.
 package backoff
 
-import "time"
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// Jittered returns the wait before the next of a series of attempts that begin at
+// most interval apart, given how long the last one took. The wait is random, so
+// that processes that failed together do not try again together.
+func Jittered(interval, lastAttempt time.Duration) time.Duration {
+	longest := max(interval-lastAttempt, interval/10)
+	return longest - rand.N(longest/2+1) //nolint:gosec // jitter
+}
 
 // Backoff is a deadline that doubles with each failure, from one second up to
 // Max. Its owner guards it against concurrent use.

@@ -24,3 +24,17 @@ func TestWaitsDoubleUpToMaxAndStartOver(t *testing.T) {
 		assert.Equal(t, time.Second, b.Fail())
 	})
 }
+
+func TestJitteredWaitsVaryAndCountFromTheStartOfTheAttempt(t *testing.T) {
+	for lastAttempt, longest := range map[time.Duration]time.Duration{
+		0: time.Second, 400 * time.Millisecond: 600 * time.Millisecond, time.Minute: 100 * time.Millisecond,
+	} {
+		waits := map[time.Duration]bool{}
+		for range 100 {
+			wait := backoff.Jittered(time.Second, lastAttempt)
+			assert.True(t, longest/2 <= wait && wait <= longest, "%v after an attempt of %v", wait, lastAttempt)
+			waits[wait] = true
+		}
+		assert.Greater(t, len(waits), 50)
+	}
+}

@@ -12,30 +12,31 @@ type barrier struct {
 	mu      sync.Mutex
 	closed  bool
 	waiting *outcome
-	hurry   context.CancelFunc // ends the listener's pause between heartbeats
+	wake    context.CancelFunc // ends the listener's pause between heartbeats
 }
 
-func newBarrier() *barrier { return &barrier{hurry: func() {}} }
+func newBarrier() *barrier { return &barrier{wake: func() {}} }
 
 func (b *barrier) add() *outcome {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
-		return refused.outcome
+		return unavailable.outcome
 	}
 	if b.waiting == nil {
 		b.waiting = newOutcome()
-		b.hurry()
+		b.wake()
 	}
 	return b.waiting
 }
 
-// take returns what the coming heartbeat must finish. The next Poll calls hurry.
-func (b *barrier) take(hurry context.CancelFunc) *outcome {
+// take returns the polls that the coming heartbeat must finish. The next poll to
+// arrive calls wake.
+func (b *barrier) take(wake context.CancelFunc) *outcome {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	taken := b.waiting
-	b.waiting, b.hurry = nil, hurry
+	b.waiting, b.wake = nil, wake
 	if taken == nil {
 		return newOutcome()
 	}

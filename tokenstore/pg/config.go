@@ -26,15 +26,16 @@ type Config struct {
 	PasswordEnv string
 
 	// Relation is the table or view of tokens, "name" or "schema.name", and Listen
-	// is the channel of its notifications. Both are required. They and the columns
+	// is the channel of its notifications. Both default to token_auth, as package
+	// sql ships them; a relation of your own needs its Listen. They and the columns
 	// are quoted, so their letter case counts.
 	Relation, Listen string
 	Columns          Columns
 
 	// ConnectTimeout bounds the attempt on each address. The default is 3 seconds.
 	ConnectTimeout time.Duration
-	// QueryTimeout is how long a lookup may take before the connection counts as
-	// lost. The default is 10 seconds.
+	// QueryTimeout is how long a query may take before the server cancels it. The
+	// lookups in it fail, and cached tokens keep working. The default is 10 seconds.
 	QueryTimeout time.Duration
 	// MaxSilence is how long the store stays available after the sending of the
 	// last heartbeat that was answered. The default is 3 seconds.
@@ -50,8 +51,19 @@ type Columns struct {
 	Model    string // the default is model
 	Provider string // the default is provider
 	Expires  string // a timestamptz; the default is expires_at
-	KeyID    string // not read unless it is named
+	KeyID    string // the default is key_id, if the relation has it
+	// Models holds further names and patterns: an array, a JSON array, or text with
+	// commas. The shipped table's is found by itself. Any other must be named.
+	Models string
 }
+
+// The names in the shipped schema.
+const (
+	shippedTable   = "access_tokens"
+	shippedView    = "token_auth"
+	shippedChannel = "token_auth"
+	shippedExpires = "expires_at"
+)
 
 // printableConfig is a Config without the methods that mask it.
 type printableConfig Config
@@ -69,11 +81,30 @@ func (c Config) Format(f fmt.State, verb rune) {
 // LogValue logs the configuration with its DSN masked.
 func (c Config) LogValue() slog.Value { return slog.AnyValue(c.masked()) }
 
+// open returns the configuration with its defaults, and the source of its connections.
+func (c Config) open() (Config, *pgconnect.Source, error) {
+	c, err := c.resolve()
+	if err != nil {
+		return c, nil, fmt.Errorf("pg: %w", err)
+	}
+	source, err := pgconnect.New(pgconnect.Options{
+		DSN: c.DSN, User: c.User, PasswordEnv: c.PasswordEnv, ConnectTimeout: c.ConnectTimeout,
+	})
+	if err != nil {
+		return c, nil, fmt.Errorf("pg: Config.DSN: %w", err)
+	}
+	return c, source, nil
+}
+
 func (c Config) resolve() (Config, error) {
+	c.Relation = cmp.Or(c.Relation, shippedView)
+	if c.hasShippedName() {
+		c.Listen = cmp.Or(c.Listen, shippedChannel)
+	}
 	c.Columns.Hash = cmp.Or(c.Columns.Hash, "token_hash")
 	c.Columns.Model = cmp.Or(c.Columns.Model, "model")
 	c.Columns.Provider = cmp.Or(c.Columns.Provider, "provider")
-	c.Columns.Expires = cmp.Or(c.Columns.Expires, "expires_at")
+	c.Columns.Expires = cmp.Or(c.Columns.Expires, shippedExpires)
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, 3*time.Second)
 	c.QueryTimeout = cmp.Or(c.QueryTimeout, 10*time.Second)
 	c.MaxSilence = cmp.Or(c.MaxSilence, 3*time.Second)
@@ -103,8 +134,20 @@ func (c Config) resolve() (Config, error) {
 		checkName("Columns.Provider", c.Columns.Provider),
 		checkName("Columns.Expires", c.Columns.Expires),
 		checkName("Columns.KeyID", cmp.Or(c.Columns.KeyID, "unused")),
+		checkName("Columns.Models", cmp.Or(c.Columns.Models, "unused")),
 	)
 }
+
+// hasShippedName reports whether Relation names the shipped table or view, in any schema.
+func (c Config) hasShippedName() bool {
+	name := c.Relation[strings.IndexByte(c.Relation, '.')+1:]
+	return name == shippedView || name == shippedTable
+}
+
+func (c Config) quotedRelation() string { return quote(strings.Split(c.Relation, ".")...) }
+
+// heartbeatInterval leaves a heartbeat five sixths of MaxSilence to be answered in.
+func (c Config) heartbeatInterval() time.Duration { return c.MaxSilence / 6 }
 
 // checkName refuses an identifier that quoting or the server would silently change.
 func checkName(field, name string) error {

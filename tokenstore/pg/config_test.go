@@ -50,7 +50,11 @@ func TestWaysToConnect(t *testing.T) {
 		},
 		"hostaddr": {config: pg.Config{DSN: "dbi:Pg:host=db.invalid;hostaddr=127.0.0.1;port=$port;db=$db;user=$role;password='s3 cret;'"}},
 		"URL":      {config: pg.Config{DSN: "postgresql://$role:s3%20cret%3B@127.0.0.1:$port/$db"}},
-		"socket":   {config: pg.Config{DSN: "dbi:Pg:host=$socket;port=$port;dbname=$db", User: role}},
+		"client settings": {config: pg.Config{
+			DSN: "host=127.0.0.1 port=$port dbname=$db user=$role password='s3 cret;' " +
+				"ssl_min_protocol_version=TLSv1.3 gssdelegation=1 oauth_scope=x sslkeylogfile=/none replication=0",
+		}},
+		"socket": {config: pg.Config{DSN: "dbi:Pg:host=$socket;port=$port;dbname=$db", User: role}},
 		"variables": {
 			pg.Config{DSN: "dbi:Pg:"},
 			map[string]string{"PGHOST": "127.0.0.1", "PGPORT": "$port", "PGDATABASE": "$db", "PGUSER": role, "PGPASSWORD": "s3 cret;"},
@@ -97,6 +101,13 @@ func TestTLS(t *testing.T) {
 	revoke(t, db, "T")
 	require.NoError(t, g.Poll(t.Context()))
 	assert.Equal(t, 401, g.status("T"))
+
+	assert.Equal(t, 401, newGate(t, pg.Config{DSN: dsn + " ssl_max_protocol_version=TLSv1.2"}).status("T"))
+	assert.Equal(t, 2, db.Sessions(t, "pid IN (SELECT pid FROM pg_stat_ssl WHERE version = 'TLSv1.2')"))
+	server.Set(t, "ssl_max_protocol_version", "TLSv1.2")
+	modern := newGate(t, pg.Config{DSN: dsn + " ssl_min_protocol_version=TLSv1.3"})
+	assert.Equal(t, 503, modern.status("T"))
+	assert.Contains(t, modern.Stats().LastError, "protocol version")
 }
 
 func TestThePasswordIsReadAtEveryConnectAndShownNowhere(t *testing.T) {

@@ -11,41 +11,43 @@ import (
 	"github.com/tollgate/tollgate/internal/pgconnect"
 )
 
-// deliveryWait is how long a test notification may take. Giving up too early only
+// probeTimeout is how long a test notification may take. Giving up too early only
 // costs the cache.
-const deliveryWait = time.Second
+const probeTimeout = time.Second
 
-// connect opens a session: both connections, the delivery check, and LISTEN.
+// connect opens a session: both connections, the checks of notifications and of
+// the relation, and LISTEN.
 func (s *Store) connect(ctx context.Context) (_ *session, err error) {
-	c := &session{Store: s, testChannel: "tollgate_" + rand.Text()}
+	c := &session{Store: s, probe: deliveryProbe{channel: "tollgate_" + rand.Text()}, reader: &reader{Store: s}}
 	defer func() {
 		if err != nil {
 			c.hangUp()
 		}
 	}()
 
-	if c.listener, err = s.dial(ctx, nil, c.onNotification); err != nil {
+	c.listener, err = s.dial(ctx, nil, c.onNotification)
+	if err != nil {
 		return nil, err
 	}
-	strayed := func(_ *pgconn.PgConn, n *pgconn.Notification) { c.strayed = c.strayed || n.Channel == c.testChannel }
-	if c.reader, err = s.dial(ctx, c.listener, strayed); err != nil {
+	c.reader.conn.PgConn, err = s.dial(ctx, c.listener, c.probe.onSenderNotification)
+	if err != nil {
 		return nil, err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, s.config.ConnectTimeout+deliveryWait)
+	ctx, cancel := context.WithTimeout(ctx, s.config.ConnectTimeout+probeTimeout)
 	defer cancel()
-	if err := c.checkDelivery(ctx); err != nil {
+	delivered, err := c.probe.run(ctx, c.listener, c.reader.conn.PgConn)
+	if err != nil {
 		return nil, fmt.Errorf("checking that notifications arrive: %w", err)
 	}
-	if c.notified {
-		if err := c.reader.Exec(ctx, planSettings).Close(); err != nil {
-			return nil, err
-		}
+	c.reader.conn.pooled = !delivered
+	if err := c.reader.setUp(ctx); err != nil {
+		return nil, err
 	}
 
 	// LISTEN is the first heartbeat: nothing is cached that it could have missed.
 	c.lastBeat = time.Now()
-	if c.notified {
+	if delivered {
 		err = c.listener.Exec(ctx, "LISTEN "+quote(s.config.Listen)).Close()
 	}
 	return c, err
@@ -53,7 +55,7 @@ func (s *Store) connect(ctx context.Context) (_ *session, err error) {
 
 // dial connects to the primary or, if beside is given, to the server that it has
 // reached. A row read from any other server could be older than a notification.
-func (s *Store) dial(ctx context.Context, beside *pgconn.PgConn, notified pgconn.NotificationHandler) (*pgconn.PgConn, error) {
+func (s *Store) dial(ctx context.Context, beside *pgconn.PgConn, handler pgconn.NotificationHandler) (*pgconn.PgConn, error) {
 	config, err := s.source.Config()
 	if err != nil {
 		return nil, err
@@ -62,32 +64,44 @@ func (s *Store) dial(ctx context.Context, beside *pgconn.PgConn, notified pgconn
 		// Only the primary sends notifications. A role that is read-only will do.
 		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
 	}
-	config.OnNotification = notified
+	config.OnNotification = handler
 	if beside != nil {
 		pgconnect.SameServer(&config.Config, beside)
 	}
 	return pgconn.ConnectConfig(ctx, &config.Config)
 }
 
-// checkDelivery sets c.notified if a notification reaches the listener while it is
+// deliveryProbe finds out whether a notification reaches the listener while it is
 // idle. Behind a pooler in transaction mode LISTEN succeeds, but it stays with a
 // server connection that the listener no longer has.
-func (c *session) checkDelivery(ctx context.Context) error {
-	channel := quote(c.testChannel)
-	if err := c.listener.Exec(ctx, "LISTEN "+channel).Close(); err != nil {
-		return err
+type deliveryProbe struct {
+	channel      string
+	received     bool // by the listener
+	misdelivered bool // to the sender, which so shares a server connection with the listener
+}
+
+func (p *deliveryProbe) onSenderNotification(_ *pgconn.PgConn, n *pgconn.Notification) {
+	if n.Channel == p.channel {
+		p.misdelivered = true
 	}
-	if err := c.reader.Exec(ctx, "NOTIFY "+channel).Close(); err != nil {
-		return err
+}
+
+func (p *deliveryProbe) run(ctx context.Context, listener, sender *pgconn.PgConn) (delivered bool, err error) {
+	channel := quote(p.channel)
+	if err := listener.Exec(ctx, "LISTEN "+channel).Close(); err != nil {
+		return false, err
+	}
+	if err := sender.Exec(ctx, "NOTIFY "+channel).Close(); err != nil {
+		return false, err
 	}
 
-	wait, cancel := context.WithTimeout(ctx, deliveryWait)
+	wait, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	for !c.tested && !c.strayed && wait.Err() == nil {
-		if err := c.listener.WaitForNotification(wait); err != nil && wait.Err() == nil {
-			return err
+	for !p.received && !p.misdelivered && wait.Err() == nil {
+		if err := listener.WaitForNotification(wait); err != nil && wait.Err() == nil {
+			return false, err
 		}
 	}
-	c.notified = c.tested && !c.strayed
-	return c.listener.Exec(ctx, "UNLISTEN "+channel).Close()
+	delivered = p.received && !p.misdelivered
+	return delivered, listener.Exec(ctx, "UNLISTEN "+channel).Close()
 }

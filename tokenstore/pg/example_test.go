@@ -12,9 +12,6 @@ func Example() {
 	tokens, err := pg.New(pg.Config{
 		DSN:         "postgres://proxy@db1,db2/platform",
 		PasswordEnv: "TOKEN_DB_PASSWORD",
-		Relation:    "token_auth",
-		Listen:      "token_auth",
-		Columns:     pg.Columns{KeyID: "key_id"},
 	})
 	if err != nil {
 		log.Fatal(err)

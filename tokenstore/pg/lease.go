@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// lease is the time up to which the store may vouch for cached rows.
+// lease is the time up to which cached rows may be used.
 type lease struct {
 	origin time.Time
 	until  atomic.Int64 // since origin, on the monotonic clock

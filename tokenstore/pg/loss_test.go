@@ -3,6 +3,7 @@ package pg_test
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -69,13 +70,19 @@ func TestAFrozenLinkEndsTheLease(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
 	link := testserver.NewLink(t, db)
-	g := newGate(t, pg.Config{DSN: link.DSN()})
+	const maxSilence = 2 * time.Second
+	g := newGate(t, pg.Config{DSN: link.DSN(), MaxSilence: maxSilence})
 	assert.Equal(t, 200, g.status("T"))
 
 	link.Freeze()
+	leaseEnd := time.Now().Add(maxSilence)
 	revoke(t, db, "T")
-	time.Sleep(3 * time.Second) // the promise itself; a slow machine only sleeps longer
-	assert.False(t, g.Available())
+	testserver.Await(t, "the store is unavailable", func() bool {
+		overdue, available := time.Now().After(leaseEnd), g.Available()
+		require.False(t, overdue && available) // however slow the machine is
+		return !available
+	})
+	assert.NotEmpty(t, g.Stats().LastError)
 	assert.Equal(t, 503, g.status("T"))
 
 	link.Restore()
@@ -97,28 +104,69 @@ func TestTheLeaseLapsesWhileTheListenerIsStalled(t *testing.T) {
 func TestHeartbeatsKeepAnIdleStoreAvailable(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
-	db.Exec(t, "ALTER DATABASE "+db.Name+" SET idle_session_timeout = '3s'")
+	db.Exec(t, "ALTER DATABASE "+db.Name+" SET idle_session_timeout = '2s'")
 	g := newGate(t, pg.Config{DSN: db.DSN()})
 	assert.Equal(t, 200, g.status("T"))
-	time.Sleep(4 * time.Second)
+	testserver.Await(t, "both connections have outlived the timeout", func() bool {
+		return db.Sessions(t, "backend_start < now() - interval '2.5s'") == 2
+	})
 	assert.Equal(t, 200, g.status("T"))
 	assert.EqualValues(t, 1, g.Stats().Connects)
 	assert.EqualValues(t, 1, g.Stats().Lookups)
 }
 
-func TestAQueryTimeoutIsALoss(t *testing.T) {
+func TestALockedTableFailsOnlyLookups(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
-	g := newGate(t, pg.Config{DSN: db.DSN(), QueryTimeout: 500 * time.Millisecond})
+	g := newGate(t, pg.Config{DSN: db.DSN(), QueryTimeout: 300 * time.Millisecond})
+	pooled := newGate(t, pg.Config{DSN: testserver.NewPgBouncer(t, db, "transaction").DSN(), QueryTimeout: 300 * time.Millisecond})
 	assert.Equal(t, 200, g.status("T"))
+	assert.Equal(t, 200, pooled.status("T"))
 
 	release := db.Lock(t, "access_tokens")
-	assert.Equal(t, 503, g.status("other"))
-	assert.Zero(t, g.auth.Stats().CacheSize)
-	testserver.Await(t, "the query is cancelled", func() bool { return db.Sessions(t, waitingOnLock) == 0 })
+	for range 3 {
+		for _, g := range []gate{g, pooled} {
+			assert.Equal(t, 503, g.status("unknown"))
+			assert.True(t, g.Available())
+			assert.Contains(t, g.Stats().LastError, "statement timeout")
+		}
+		assert.Equal(t, 200, g.status("T"), "cached")
+		assert.Zero(t, db.Sessions(t, waitingOnLock), "no query is left waiting on the server")
+	}
 	release()
+	assert.Equal(t, 401, g.status("unknown"))
+	assert.Empty(t, g.Stats().LastError)
+	assert.EqualValues(t, 1, g.Stats().Connects)
+	assert.EqualValues(t, 1, pooled.Stats().Connects)
+}
+
+func TestAQueryThatIsNeverAnsweredIsALoss(t *testing.T) {
+	t.Parallel()
+	link := testserver.NewLink(t, newDatabase(t))
+	g := newGate(t, pg.Config{DSN: link.DSN(), QueryTimeout: 300 * time.Millisecond, MaxSilence: 2 * time.Second})
+	assert.Equal(t, 200, g.status("T"))
+	link.Trap(digits("unknown"), testserver.HoldMessage)
+	assert.Equal(t, 503, g.status("unknown"))
 	g.await(t, "T", 200)
 	assert.EqualValues(t, 2, g.Stats().Connects)
+}
+
+// The clock is simulated, and a socket that does not exist refuses without waiting.
+func TestAttemptsStayFrequentAndQuietInALongOutage(t *testing.T) {
+	dsn := "user=u host=" + t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		var log testserver.Log
+		store := newStore(t, pg.Config{DSN: dsn, Logger: log.Logger()})
+		store.Start()
+		time.Sleep(time.Minute)
+		for range 100 {
+			before := store.Stats().FailedConnects
+			time.Sleep(time.Second)
+			synctest.Wait()
+			assert.Contains(t, []int64{1, 2}, store.Stats().FailedConnects-before)
+		}
+		assert.Equal(t, 1, log.Count("\n"), log.String())
+	})
 }
 
 func TestAQueryErrorFailsOnlyItsLookups(t *testing.T) {

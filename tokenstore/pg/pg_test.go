@@ -57,7 +57,6 @@ func revoke(t *testing.T, db testserver.Database, token string) {
 
 func newStore(t *testing.T, config pg.Config) *pg.Store {
 	t.Helper()
-	config.Relation, config.Listen = cmp.Or(config.Relation, "token_auth"), cmp.Or(config.Listen, "token_auth")
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	store, err := pg.New(config)
 	require.NoError(t, err)
@@ -90,6 +89,31 @@ func (g gate) status(token string) int {
 func (g gate) await(t *testing.T, token string, status int) {
 	t.Helper()
 	testserver.Await(t, token+" gets "+http.StatusText(status), func() bool { return g.status(token) == status })
+}
+
+// lookUp returns the row of a token that must exist.
+func lookUp(t *testing.T, store *pg.Store, token string) tokenstore.Row {
+	t.Helper()
+	row, found, err := store.Lookup(t.Context(), tokenstore.HashToken(token))
+	require.NoError(t, err)
+	require.True(t, found)
+	return row
+}
+
+// overhear returns a function that gives the hashes that the store has invalidated
+// since the function was last called.
+func overhear(t *testing.T, store *pg.Store) func() []tokenstore.Hash {
+	t.Helper()
+	heard := make(chan tokenstore.Hash, 1000)
+	store.OnInvalidate(func(inv tokenstore.Invalidation) { heard <- inv.Hash })
+	require.NoError(t, store.Poll(t.Context()))
+	return func() (hashes []tokenstore.Hash) {
+		require.NoError(t, store.Poll(t.Context()))
+		for len(heard) > 0 {
+			hashes = append(hashes, <-heard)
+		}
+		return hashes
+	}
 }
 
 func TestConformance(t *testing.T) {

@@ -32,8 +32,8 @@ func (o *outcome) wait(ctx context.Context) error {
 	}
 }
 
-// refused is what callers get while there is no connection, or no room.
-var refused = func() *batch {
+// unavailable is what callers get while there is no connection, or no room.
+var unavailable = func() *batch {
 	b := newBatch()
 	b.finish(tokenstore.ErrUnavailable)
 	return b
@@ -55,11 +55,14 @@ type queue struct {
 	mu       sync.Mutex
 	closed   bool
 	waiting  *batch
-	joinable *batch // sent, and no invalidation has come since
-	overflow int64  // lookups turned away for lack of room
+	running  *batch                   // sent, and open for lookups to join
+	evicted  map[tokenstore.Hash]bool // those of running that were invalidated since it was sent
+	overflow int64                    // lookups turned away for lack of room
 }
 
-func newQueue() *queue { return &queue{ready: make(chan struct{}, 1)} }
+func newQueue() *queue {
+	return &queue{ready: make(chan struct{}, 1), evicted: map[tokenstore.Hash]bool{}}
+}
 
 // add returns the batch that will answer for hash, and whether it was sent before
 // the call. That happens only if join is set.
@@ -68,15 +71,15 @@ func (q *queue) add(hash tokenstore.Hash, join bool) (b *batch, joined bool) {
 	defer q.mu.Unlock()
 	switch {
 	case q.closed:
-		return refused, false
-	case join && q.joinable.has(hash):
-		return q.joinable, true
+		return unavailable, false
+	case join && q.running.has(hash) && !q.evicted[hash]:
+		return q.running, true
 	case q.waiting == nil:
 		q.waiting = newBatch()
 		signal(q.ready)
 	case len(q.waiting.rows) >= maxQueued && !q.waiting.has(hash):
 		q.overflow++
-		return refused, false
+		return unavailable, false
 	}
 	q.waiting.rows[hash] = nil
 	return q.waiting, false
@@ -97,17 +100,27 @@ func (q *queue) take(joinable bool) *batch {
 	b := q.waiting
 	q.waiting = nil
 	if joinable {
-		q.joinable = b
+		q.running = b
+		clear(q.evicted)
 	}
 	return b
 }
 
-// detach keeps later lookups from joining the query that is running.
-func (q *queue) detach() {
+// invalidate keeps later lookups of hash from joining the query that is running,
+// which may have read the old row. The zero hash stands for every token.
+func (q *queue) invalidate(hash tokenstore.Hash) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.joinable = nil
+	switch {
+	case hash == tokenstore.Hash{}:
+		q.running = nil
+	case q.running.has(hash):
+		q.evicted[hash] = true
+	}
 }
+
+// seal keeps every later lookup from joining the query that is running.
+func (q *queue) seal() { q.invalidate(tokenstore.Hash{}) }
 
 func (q *queue) open() {
 	q.mu.Lock()
@@ -121,7 +134,7 @@ func (q *queue) close() {
 	if q.waiting != nil {
 		q.waiting.finish(tokenstore.ErrUnavailable)
 	}
-	q.closed, q.waiting, q.joinable = true, nil, nil
+	q.closed, q.waiting, q.running = true, nil, nil
 }
 
 func (q *queue) overflows() int64 {

@@ -2,71 +2,94 @@ package pg
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tollgate/tollgate/tokenstore"
 )
 
-// lookupQuery leaves the type of $1 to the server, which picks the one that suits
-// the hash column's index. The results have fixed types, whatever the columns'.
-func lookupQuery(c Config) string {
-	keyID := "NULL"
-	if c.Columns.KeyID != "" {
-		keyID = quote(c.Columns.KeyID)
-	}
-	return fmt.Sprintf(
-		`SELECT %[1]s::text, %[2]s::text, %[3]s::text, %[4]s::text, %[5]s::timestamptz FROM %[6]s WHERE %[1]s = ANY($1) AND %[5]s > now()`,
-		quote(c.Columns.Hash), quote(c.Columns.Model), quote(c.Columns.Provider), keyID, quote(c.Columns.Expires),
-		quote(strings.Split(c.Relation, ".")...))
+// reader is the connection that looks tokens up.
+type reader struct {
+	*Store
+	conn queryConn
+
+	layout      layout
+	layoutStale atomic.Bool // set by the listener
 }
 
-// planSettings make the server plan the query once instead of each time, and keep
-// that plan on the index even if the table is still small. They are set only on a
-// session that is ours alone.
-const planSettings = `SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off`
+// The names of the prepared statements.
+const (
+	lookupStatement  = "tollgate_lookup"
+	inspectStatement = "tollgate_inspect"
+)
 
-const statementName = "tollgate_lookup"
-
-var binaryResults = []int16{1}
-
-// answerLookups owns the reader. It returns the batch that was on its way when the
-// connection was lost.
-func (c *session) answerLookups(ctx context.Context) (*batch, error) {
-	// pgx would watch a context anew for each query. A deadline on the socket is
-	// cheaper, and moving it up ends a query as well.
-	socket := c.reader.Conn()
-	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
-	setDeadline := func() error {
-		return errors.Join(socket.SetDeadline(time.Now().Add(c.config.QueryTimeout)), ctx.Err())
+// setUp fails unless the relation can be read.
+func (r *reader) setUp(ctx context.Context) (err error) {
+	if err := r.conn.configure(ctx, r.config.QueryTimeout); err != nil {
+		return err
+	}
+	r.layout, err = r.inspect(ctx)
+	if err != nil {
+		return err
 	}
 
-	// An idle connection is not read, so its loss would go unnoticed.
-	idle := time.NewTicker(c.beatInterval())
-	defer idle.Stop()
+	// Only a query shows whether the tables behind a view can be read, and whether
+	// the columns' types fit. A table that is locked gets the benefit of the doubt.
+	err = r.conn.Exec(ctx, "SET LOCAL lock_timeout = 1; "+r.layout.query("'{}'")).Close()
+	if err != nil && sqlState(err) != lockNotAvailable {
+		return fmt.Errorf("reading %s: %w", r.config.Relation, err)
+	}
+	return nil
+}
+
+// whyUncached returns why rows must not be cached, or "" if they may be.
+func (r *reader) whyUncached() string {
+	switch {
+	case r.conn.pooled:
+		return "notifications do not arrive; is there a pooler in transaction mode, such as PgBouncer?"
+	case r.layout.wrongChannel:
+		return fmt.Sprintf("Config.Listen is %q, but no trigger of %s notifies on it; the shipped channel is %q",
+			r.config.Listen, r.config.Relation, shippedChannel)
+	}
+	return ""
+}
+
+// serve answers lookups until the session must end. It returns the batch that was
+// under way then.
+func (r *reader) serve(ctx context.Context) (*batch, error) {
+	// pgx would watch a context anew for each query. A deadline on the socket is
+	// cheaper, and moving it up ends a query as well.
+	socket := r.conn.Conn()
+	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
+	// The deadline is for a server that fails even to report its own timeout.
+	setDeadline := func() error {
+		return errors.Join(socket.SetDeadline(time.Now().Add(r.config.QueryTimeout).Add(r.config.MaxSilence)), ctx.Err())
+	}
+
+	// While every token is cached, nothing else would notice that the connection or
+	// the relation is gone.
+	check := time.NewTicker(r.config.heartbeatInterval())
+	defer check.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-idle.C:
+		case <-check.C:
 			if err := setDeadline(); err != nil {
 				return nil, err
 			}
-			if err := c.reader.Ping(context.Background()); err != nil {
+			if err := r.refreshLayout(); r.isFatal(err) {
 				return nil, err
 			}
-		case <-c.lookups.ready:
+		case <-r.lookups.ready:
 			if err := setDeadline(); err != nil {
 				return nil, err
 			}
-			if b := c.lookups.take(c.notified); b != nil {
-				if err := c.answer(b); err != nil {
+			if b := r.lookups.take(r.cacheable()); b != nil {
+				if err := r.answer(b); err != nil {
 					return b, err
 				}
 			}
@@ -74,23 +97,37 @@ func (c *session) answerLookups(ctx context.Context) (*batch, error) {
 	}
 }
 
-// answer finishes b, unless the connection is lost.
-func (c *session) answer(b *batch) error {
-	c.counts.queries.Add(1)
-	found, err := c.fetch(b)
-	c.lookups.detach() // from here on, b is ours to write
+func (r *reader) cacheable() bool { return !r.conn.pooled && !r.layout.wrongChannel }
 
-	if _, refused := errors.AsType[*pgconn.PgError](err); err != nil && (!refused || c.reader.IsClosed()) {
+// refreshLayout reads the catalog again. After an error the old layout stays.
+func (r *reader) refreshLayout() error {
+	wasStale := r.layoutStale.Swap(false)
+	fresh, err := r.inspect(context.Background())
+	if err != nil {
+		if wasStale {
+			r.layoutStale.Store(true)
+		}
+		return err
+	}
+	if fresh.wrongChannel != r.layout.wrongChannel {
+		return errors.New("the triggers have changed") // a new session starts with an empty cache
+	}
+	r.layout = fresh
+	return nil
+}
+
+// answer finishes b, unless it returns an error, which ends the session.
+func (r *reader) answer(b *batch) error {
+	r.counts.queries.Add(1)
+	found, err := r.fetch(b)
+	r.lookups.seal() // nobody reads b.rows from here until it is finished
+	if r.isFatal(err) {
 		return fmt.Errorf("looking tokens up: %w", err)
 	}
-	if failing := err != nil; failing != c.failing {
-		c.failing = failing
-		c.reportQuery(err)
-	}
+	r.reportQuery(err)
 	if err != nil {
-		c.counts.failedQueries.Add(1)
 		b.finish(tokenstore.ErrUnavailable)
-		return nil //nolint:nilerr // the connection is fine
+		return nil //nolint:nilerr // the next query may work
 	}
 	for i := range found {
 		b.rows[found[i].hash] = &found[i].row
@@ -99,66 +136,44 @@ func (c *session) answer(b *batch) error {
 	return nil
 }
 
+// isFatal reports whether no later query on this connection can work either.
+func (r *reader) isFatal(err error) bool {
+	return err != nil && (sqlState(err) == "" || isSchemaError(err) || r.conn.IsClosed())
+}
+
 type foundRow struct {
 	hash tokenstore.Hash
 	row  tokenstore.Row
 }
 
-func (c *session) fetch(b *batch) ([]foundRow, error) {
-	list := make([]byte, 0, len(b.rows)*(hex.EncodedLen(len(tokenstore.Hash{}))+1)+1)
+// fetch queries the hashes of b.
+func (r *reader) fetch(b *batch) ([]foundRow, error) {
+	hashes := make([]byte, 0, len(b.rows)*(hex.EncodedLen(len(tokenstore.Hash{}))+1)+1)
 	for hash := range b.rows {
-		list = hex.AppendEncode(append(list, ','), hash[:])
+		hashes = hex.AppendEncode(append(hashes, ','), hash[:])
 	}
-	list[0] = '{'
+	hashes[0] = '{'
+	hashes = append(hashes, '}')
 
-	results, err := c.send([][]byte{append(list, '}')})
-	if err != nil {
+	found := make([]foundRow, 0, len(b.rows))
+	query := func() error {
+		return r.conn.query(context.Background(), lookupStatement, r.layout.lookup, [][]byte{hashes}, func(values [][]byte) {
+			if hash, row, ok := decodeRow(values); ok {
+				row.Uncacheable = !r.cacheable()
+				found = append(found, foundRow{hash, row})
+			}
+		})
+	}
+	if !r.layoutStale.Load() {
+		if err := query(); !isSchemaError(err) {
+			return found, err
+		}
+		// A column may have gone or changed its type since the statement was prepared.
+		r.conn.expire(lookupStatement)
+	}
+	if err := r.refreshLayout(); err != nil {
 		return nil, err
 	}
-	found := make([]foundRow, 0, len(b.rows))
-	for results.NextRow() {
-		values := results.Values()
-		if hash, err := tokenstore.ParseHash(string(values[0])); err == nil {
-			found = append(found, foundRow{hash, tokenstore.Row{
-				Model:       string(values[1]),
-				Provider:    string(values[2]),
-				KeyID:       string(values[3]),
-				Expires:     decodeTime(values[4]),
-				Uncacheable: !c.notified,
-			}})
-		}
-	}
-	_, err = results.Close()
+	err := query()
 	return found, err
-}
-
-func (c *session) send(params [][]byte) (*pgconn.ResultReader, error) {
-	ctx := context.Background()
-	if !c.notified { // a pooler, which may have no named statements
-		return c.reader.ExecParams(ctx, c.query, params, nil, nil, binaryResults), nil
-	}
-	if c.prepared && c.failing { // the hash column may have changed its type
-		if err := c.reader.Deallocate(ctx, statementName); err != nil {
-			return nil, err
-		}
-		c.prepared = false
-	}
-	if !c.prepared {
-		if _, err := c.reader.Prepare(ctx, statementName, c.query, nil); err != nil {
-			return nil, err
-		}
-		c.prepared = true
-	}
-	return c.reader.ExecPrepared(ctx, statementName, params, nil, binaryResults), nil
-}
-
-// decodeTime reads a timestamptz, which counts microseconds from the year 2000.
-// Infinity becomes the last second that JSON and RFC 3339 can hold.
-func decodeTime(value []byte) time.Time {
-	const (
-		year2000 = 946_684_800 * 1_000_000
-		latest   = 253_402_300_799*1_000_000 - year2000
-	)
-	micros := int64(binary.BigEndian.Uint64(value)) //nolint:gosec // signed on the wire
-	return time.UnixMicro(year2000 + min(micros, latest)).UTC()
 }

@@ -50,23 +50,32 @@ func TestWhatTheShippedTriggersAnnounce(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
 	db.Exec(t, sql.Tokens) // a second time
-	store := newStore(t, pg.Config{DSN: db.DSN()})
-	heard := make(chan tokenstore.Hash, 10)
-	store.OnInvalidate(func(inv tokenstore.Invalidation) { heard <- inv.Hash })
-	require.NoError(t, store.Poll(t.Context()))
+	heard := overhear(t, newStore(t, pg.Config{DSN: db.DSN()}))
 
-	const fill = `INSERT INTO access_tokens SELECT encode(sha256(i::text::bytea), 'hex'), 'A', NULL, 'bulk', now() + '%s' FROM generate_series(1, 50) i`
+	const fill = `INSERT INTO access_tokens SELECT encode(sha256(i::text::bytea), 'hex'), 'A', NULL, i, now() + '%s' FROM generate_series(0, 999) i`
 	nothing, everything := []tokenstore.Hash(nil), []tokenstore.Hash{{}}
+	first := func(n int) (hashes []tokenstore.Hash) {
+		for i := range n {
+			hashes = append(hashes, tokenstore.HashToken(fmt.Sprint(i)))
+		}
+		return hashes
+	}
 	for _, step := range []struct {
 		statement string
 		want      []tokenstore.Hash
 	}{
-		{fmt.Sprintf(fill, "-1 hour"), nothing},
-		{`DELETE FROM access_tokens WHERE key_id = 'bulk'`, nothing},
-		{fmt.Sprintf(fill, "1 hour"), nothing},
 		{`DELETE FROM access_tokens WHERE key_id = 'k'`, []tokenstore.Hash{tokenstore.HashToken("T")}},
+		{fmt.Sprintf(fill, "-1 hour"), nothing},
+		{`UPDATE access_tokens SET model = 'B'`, nothing},
+		{`DELETE FROM access_tokens WHERE key_id::int > 0`, nothing},
+		{`UPDATE access_tokens SET expires_at = 'infinity'`, first(1)},
+		{`UPDATE access_tokens SET expires_at = '-infinity'`, first(1)},
+		{`DELETE FROM access_tokens`, nothing},
+		{fmt.Sprintf(fill, "1 hour"), nothing},
 		{`UPDATE access_tokens SET model = 'B' WHERE false`, nothing},
-		{`UPDATE access_tokens SET model = 'B'`, everything},
+		{`UPDATE access_tokens SET model = 'B' WHERE key_id::int < 500`, first(500)},
+		{`UPDATE access_tokens SET model = 'B' WHERE key_id::int < 501`, everything},
+		{`DELETE FROM access_tokens WHERE key_id::int < 300`, first(300)},
 		{`DELETE FROM access_tokens`, everything},
 		{`TRUNCATE access_tokens`, everything},
 		{`NOTIFY token_auth, 'sha256:` + strings.ToUpper(digits("U")) + `'`, []tokenstore.Hash{tokenstore.HashToken("U")}},
@@ -75,12 +84,7 @@ func TestWhatTheShippedTriggersAnnounce(t *testing.T) {
 		{`NOTIFY other`, nothing},
 	} {
 		db.Exec(t, step.statement)
-		require.NoError(t, store.Poll(t.Context()))
-		var got []tokenstore.Hash
-		for len(heard) > 0 {
-			got = append(got, <-heard)
-		}
-		assert.Equal(t, step.want, got, step.statement)
+		assert.ElementsMatch(t, step.want, heard(), step.statement)
 	}
 
 	_, err := db.Connect(t).Exec(t.Context(), `DELETE FROM token_auth`)
@@ -128,6 +132,26 @@ func TestALookupAfterARevocationDoesNotJoinAnOlderQuery(t *testing.T) {
 	assert.Equal(t, 200, <-first)
 	assert.Equal(t, 401, <-second)
 	assert.Equal(t, 401, g.status("T"))
+}
+
+func TestAnEvictionSpoilsOnlyItsOwnLookup(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	issue(t, db, "other")
+	link := testserver.NewLink(t, db)
+	link.SetLatency(20 * time.Millisecond)
+	g := newGate(t, pg.Config{DSN: link.DSN()})
+
+	first := heldLookup(t, g, db, link, "T")
+	queries := g.Stats().Queries
+	revoke(t, db, "other")
+	require.NoError(t, g.Poll(t.Context()))
+	second := laterLookup(t, g, "T")
+	link.Restore()
+
+	assert.Equal(t, 200, <-first)
+	assert.Equal(t, 200, <-second)
+	assert.Equal(t, queries, g.Stats().Queries, "the second lookup joined the first one's query")
 }
 
 func TestANewTokenDoesNotGetTheMissOfAnOlderQuery(t *testing.T) {
@@ -181,10 +205,12 @@ func TestNoTokenIsAdmittedAfterItsRevocationWasDelivered(t *testing.T) {
 	var clients sync.WaitGroup
 	for client := range uint64(6) {
 		clients.Go(func() {
-			for random := rand.New(rand.NewPCG(1, client)); ctx.Err() == nil; time.Sleep(50 * time.Microsecond) {
+			pace := time.Tick(50 * time.Microsecond)
+			for random := rand.New(rand.NewPCG(1, client)); ctx.Err() == nil; <-pace {
 				n := issued.Load() - random.Int64N(8)
 				wasIssued, wasRevoked := n >= 0 && n < issued.Load(), n < revoked.Load()
-				switch status := g.status(fmt.Sprint(n)); {
+				status := g.status(fmt.Sprint(n))
+				switch {
 				case status == 200 && wasRevoked:
 					t.Errorf("token %d was admitted after its revocation", n)
 				case status == 401 && wasIssued && n >= revoking.Load():

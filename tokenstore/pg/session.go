@@ -17,58 +17,48 @@ import (
 // one goroutine.
 type session struct {
 	*Store
-	notified bool // notifications arrive, so rows may be cached
+	reader *reader
 
-	listener    *pgconn.PgConn
-	lastBeat    time.Time // when the last answered heartbeat was sent
-	testChannel string
-	tested      bool // the test notification reached the listener
-
-	reader   *pgconn.PgConn
-	strayed  bool // the test notification reached the reader instead
-	prepared bool
-	failing  bool // the last query failed
+	listener *pgconn.PgConn
+	lastBeat time.Time // when the last answered heartbeat was sent
+	probe    deliveryProbe
 }
 
-// serve returns the cause of the session's end, after it has told the cache.
-func (c *session) serve(ctx context.Context) error {
+// serve returns once a connection is lost or ctx ends, and the cache has been told.
+func (c *session) serve(ctx context.Context) {
 	defer c.hangUp()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-
-	c.lease.extend(c.lastBeat.Add(c.config.MaxSilence))
-	c.reportUp(c.notified)
+	c.markUp(c.reader.whyUncached(), c.lastBeat.Add(c.config.MaxSilence))
 
 	// The listener alone touches the lease and calls the cache, so that neither can
 	// happen out of order.
 	var reading sync.WaitGroup
-	var unanswered *batch
+	var pendingLookups *batch
 	reading.Go(func() {
 		var err error
-		unanswered, err = c.answerLookups(ctx)
+		pendingLookups, err = c.reader.serve(ctx)
 		end(err)
 	})
-	unreleased, err := c.listen(ctx)
+	pendingPolls, err := c.listen(ctx)
 	end(err)
 
-	c.lease.end()
-	c.refuse()
+	c.markDown(context.Cause(ctx))
 	c.Invalidate(tokenstore.Invalidation{Reason: tokenstore.ReasonDisconnect})
 
-	// Whoever hears of the loss from an error finds the store unavailable already.
+	// These callers are failed last, so that they find the store unavailable already.
 	reading.Wait()
-	if unanswered != nil {
-		unanswered.finish(tokenstore.ErrUnavailable)
+	if pendingLookups != nil {
+		pendingLookups.finish(tokenstore.ErrUnavailable)
 	}
-	if unreleased != nil {
-		unreleased.finish(tokenstore.ErrUnavailable)
+	if pendingPolls != nil {
+		pendingPolls.finish(tokenstore.ErrUnavailable)
 	}
-	return context.Cause(ctx)
 }
 
 func (c *session) hangUp() {
 	var wg sync.WaitGroup
-	for _, conn := range []*pgconn.PgConn{c.listener, c.reader} {
+	for _, conn := range []*pgconn.PgConn{c.listener, c.reader.conn.PgConn} {
 		if conn != nil {
 			wg.Go(func() { pgconnect.HangUp(conn) })
 		}
@@ -76,17 +66,14 @@ func (c *session) hangUp() {
 	wg.Wait()
 }
 
-// beatInterval leaves a heartbeat five sixths of MaxSilence to be answered in.
-func (c *session) beatInterval() time.Duration { return c.config.MaxSilence / 6 }
-
 // listen alternates between a heartbeat and a pause in which it waits for
-// notifications. It returns the polls that its last heartbeat failed to release.
+// notifications. It returns the polls that waited for the heartbeat that failed.
 func (c *session) listen(ctx context.Context) (*outcome, error) {
 	for ctx.Err() == nil {
-		pause, hurry := context.WithTimeout(ctx, c.beatInterval())
-		polls := c.polls.take(hurry)
+		pause, wake := context.WithTimeout(ctx, c.config.heartbeatInterval())
+		polls := c.polls.take(wake)
 		if err := c.heartbeat(ctx); err != nil {
-			hurry()
+			wake()
 			return polls, err
 		}
 		polls.finish(nil)
@@ -96,7 +83,7 @@ func (c *session) listen(ctx context.Context) (*outcome, error) {
 			err = c.listener.WaitForNotification(pause)
 		}
 		lost := pause.Err() == nil
-		hurry()
+		wake()
 		if lost {
 			return nil, err
 		}
@@ -112,7 +99,7 @@ func (c *session) heartbeat(ctx context.Context) error {
 	sent := time.Now()
 	if err := c.listener.Ping(ctx); err != nil {
 		if ctx.Err() != nil {
-			return fmt.Errorf("no heartbeat was answered for %v", c.config.MaxSilence)
+			return silenceError(c.config)
 		}
 		return err
 	}
@@ -121,9 +108,16 @@ func (c *session) heartbeat(ctx context.Context) error {
 	return nil
 }
 
+func silenceError(c Config) error {
+	return fmt.Errorf("no heartbeat was answered for %v", c.MaxSilence)
+}
+
+// upgradePayload is what the shipped script sends when it has changed the schema.
+const upgradePayload = "upgraded"
+
 func (c *session) onNotification(_ *pgconn.PgConn, n *pgconn.Notification) {
-	if n.Channel == c.testChannel {
-		c.tested = true
+	if n.Channel == c.probe.channel {
+		c.probe.received = true
 	}
 	if n.Channel != c.config.Listen {
 		return
@@ -133,6 +127,11 @@ func (c *session) onNotification(_ *pgconn.PgConn, n *pgconn.Notification) {
 		inv.Hash, _ = tokenstore.ParseHash(digits) // if malformed, zero: every token
 	}
 	c.counts.notifications.Add(1)
-	c.lookups.detach() // first, for a lookup that starts once the cache has heard
+
+	// The cache is told last: a lookup that starts afterwards must get a fresh row.
+	if n.Payload == upgradePayload {
+		c.reader.layoutStale.Store(true)
+	}
+	c.lookups.invalidate(inv.Hash)
 	c.Invalidate(inv)
 }

@@ -1,6 +1,8 @@
 package pg
 
 import (
+	"cmp"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -11,13 +13,14 @@ type Stats struct {
 	// connected or lost its connection.
 	Available bool
 	Since     time.Time
-	// LastError is why the store is not available, with secrets masked.
+	// LastError is why the store is not available, or else why lookups fail, or
+	// else why it is not listening. Secrets are masked. It is empty if all is well.
 	LastError string
 	// Listening means that notifications arrive, so that rows are cached.
 	Listening bool
 
-	// Connects counts the attempts that succeeded.
-	Connects int64
+	// Connects counts the attempts that succeeded, and FailedConnects the others.
+	Connects, FailedConnects int64
 	// Lookups counts the calls, and Queries the round trips that they shared.
 	Lookups, Queries int64
 	// FailedQueries counts the queries that the server answered with an error.
@@ -29,61 +32,92 @@ type Stats struct {
 }
 
 type counters struct {
-	connects, lookups, queries, failedQueries, notifications atomic.Int64
+	connects, failedConnects, lookups, queries, failedQueries, notifications atomic.Int64
 }
 
-// status changes only in the goroutine that runs the store.
-type status struct {
+// health is what the store knows of its connections. Only the lease says whether
+// it is available.
+type health struct {
+	mu        sync.Mutex
 	since     time.Time
-	up        bool
-	listening bool
-	cause     string // of being down
+	connected bool
+	// The causes of what is wrong, each empty if nothing is.
+	down, failing, uncached string
+}
+
+func (h *health) setUp(uncached string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.since, h.connected = time.Now(), true
+	h.down, h.failing, h.uncached = "", "", uncached
+}
+
+// setDown reports whether this is the first failure of an outage.
+func (h *health) setDown(cause string) (first bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.connected {
+		h.since, h.connected = time.Now(), false
+	}
+	first, h.down = h.down == "", cause
+	return first
+}
+
+// setFailing reports whether lookups have begun or ceased to fail.
+func (h *health) setFailing(cause string) (changed bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	changed, h.failing = (h.failing == "") != (cause == ""), cause
+	return changed
 }
 
 // Stats returns the state and the counters.
 func (s *Store) Stats() Stats {
-	status, available := s.status.Load(), s.Available()
+	overflows, h := s.lookups.overflows(), &s.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	available := h.connected && s.Available()
+	down := h.down
+	if h.connected && !available {
+		down = silenceError(s.config).Error()
+	}
 	return Stats{
-		Available:     available,
-		Since:         status.since,
-		LastError:     status.cause,
-		Listening:     available && status.listening,
-		Connects:      s.counts.connects.Load(),
-		Lookups:       s.counts.lookups.Load(),
-		Queries:       s.counts.queries.Load(),
-		FailedQueries: s.counts.failedQueries.Load(),
-		Overflows:     s.lookups.overflows(),
-		Notifications: s.counts.notifications.Load(),
+		Available:      available,
+		Since:          h.since,
+		LastError:      cmp.Or(down, h.failing, h.uncached),
+		Listening:      available && h.uncached == "",
+		Connects:       s.counts.connects.Load(),
+		FailedConnects: s.counts.failedConnects.Load(),
+		Lookups:        s.counts.lookups.Load(),
+		Queries:        s.counts.queries.Load(),
+		FailedQueries:  s.counts.failedQueries.Load(),
+		Overflows:      overflows,
+		Notifications:  s.counts.notifications.Load(),
 	}
 }
 
-func (s *Store) reportUp(listening bool) {
+// markUp makes the store available. uncached is why rows cannot be cached, if so.
+func (s *Store) markUp(uncached string, leaseEnd time.Time) {
 	s.counts.connects.Add(1)
-	s.status.Store(&status{since: time.Now(), up: true, listening: listening})
+	s.health.setUp(uncached)
+	s.lease.extend(leaseEnd)
 	s.Logger.Info("token store connected", "relation", s.config.Relation)
-	if !listening {
-		s.Logger.Warn("token store: notifications do not arrive, so tokens are not cached; " +
-			"is there a pooler in transaction mode, such as PgBouncer?")
+	if uncached != "" {
+		s.Logger.Warn("token store: tokens are not cached", "cause", uncached)
 	}
 }
 
-// reportDown logs the first failure of an outage. Stats has the latest.
-func (s *Store) reportDown(err error) {
-	before := s.status.Load()
-	now := status{since: before.since, cause: s.source.Describe(err)}
-	if before.up {
-		now.since = time.Now()
-	}
-	s.status.Store(&now)
-	if before.cause == "" {
-		s.Logger.Warn("token store unavailable", "cause", now.cause)
-	}
-}
-
+// reportQuery records the result of a query, and logs when lookups begin or cease to fail.
 func (s *Store) reportQuery(err error) {
 	if err == nil {
-		s.Logger.Info("token store: lookups work again")
+		if s.health.setFailing("") {
+			s.Logger.Info("token store: lookups work again")
+		}
 		return
 	}
-	s.Logger.Error("token store: lookups fail", "cause", s.source.Describe(err))
+	s.counts.failedQueries.Add(1)
+	cause := s.source.Describe(err)
+	if s.health.setFailing(cause) {
+		s.Logger.Error("token store: lookups fail", "cause", cause)
+	}
 }

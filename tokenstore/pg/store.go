@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/backoff"
@@ -14,7 +13,8 @@ import (
 	"github.com/tollgate/tollgate/tokenstore"
 )
 
-const maxBackoff = 30 * time.Second
+// retryInterval is the longest that a store leaves a database untried in an outage.
+const retryInterval = time.Second
 
 // Store is a token store in PostgreSQL. It is safe for concurrent use.
 type Store struct {
@@ -22,16 +22,15 @@ type Store struct {
 
 	config Config
 	source *pgconnect.Source
-	query  string
 
 	lookups *queue
 	polls   *barrier
 	lease   lease
 	counts  counters
-	status  atomic.Pointer[status]
+	health  health
 
 	start sync.Once
-	life  context.Context
+	ctx   context.Context // ends on Close
 	stop  context.CancelFunc
 	done  chan struct{}
 }
@@ -41,28 +40,21 @@ var _ tokenstore.TokenStore = (*Store)(nil)
 // New returns a store that has not begun to connect. To check the DSN, it reads the
 // local files that it refers to, such as certificates.
 func New(config Config) (*Store, error) {
-	config, err := config.resolve()
+	config, source, err := config.open()
 	if err != nil {
-		return nil, fmt.Errorf("pg: %w", err)
-	}
-	source, err := pgconnect.New(pgconnect.Options{
-		DSN: config.DSN, User: config.User, PasswordEnv: config.PasswordEnv, ConnectTimeout: config.ConnectTimeout,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("pg: Config.DSN: %w", err)
+		return nil, err
 	}
 	s := &Store{
 		config:  config,
 		source:  source,
-		query:   lookupQuery(config),
 		lookups: newQueue(),
 		polls:   newBarrier(),
 		lease:   lease{origin: time.Now()},
 		done:    make(chan struct{}),
 	}
 	s.Logger = config.Logger
-	s.status.Store(&status{since: time.Now()})
-	s.life, s.stop = context.WithCancel(context.Background())
+	s.health.since = time.Now()
+	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
 
@@ -87,11 +79,12 @@ func (s *Store) Lookup(ctx context.Context, hash tokenstore.Hash) (tokenstore.Ro
 		if err := b.wait(ctx); err != nil {
 			return tokenstore.Row{}, false, err
 		}
-		// A query that was already on its way cannot vouch for a miss: the token
-		// may have been issued since, and nobody is notified of that.
 		if row := b.rows[hash]; row != nil {
 			return *row, true, nil
-		} else if !joined {
+		}
+		// The miss of a query that was sent before this call proves nothing: the
+		// token may have been issued since, which sends no notification.
+		if !joined {
 			return tokenstore.Row{}, false, nil
 		}
 	}
@@ -119,30 +112,45 @@ func (s *Store) Close() error {
 // run owns the connections, one session after another.
 func (s *Store) run() {
 	defer close(s.done)
-	retry := backoff.Backoff{Max: maxBackoff}
 	for {
-		session, err := s.connect(s.life)
+		began := time.Now()
+		session, err := s.connect(s.ctx)
 		if err == nil {
-			retry.Reset()
-			err = session.serve(s.life)
+			session.serve(s.ctx)
+			began = time.Now()
+		} else {
+			s.counts.failedConnects.Add(1)
+			s.markDown(err)
 		}
-		s.refuse()
-		if s.life.Err() != nil {
-			return
-		}
-		s.reportDown(err)
 
 		select {
-		case <-time.After(retry.Fail()):
+		case <-time.After(backoff.Jittered(retryInterval, time.Since(began))):
 			s.lookups.open()
 			s.polls.open()
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			return
 		}
 	}
 }
 
-// refuse fails what is waiting, and all that comes before the next attempt.
+// markDown makes the store unavailable. The cause is recorded first, so that
+// whoever finds the store down also finds the reason.
+func (s *Store) markDown(err error) {
+	closed := s.ctx.Err() != nil
+	cause := "the store is closed"
+	if !closed {
+		cause = s.source.Describe(err)
+	}
+	outageBegins := s.health.setDown(cause)
+	s.lease.end()
+	s.refuse()
+	if outageBegins && !closed {
+		s.Logger.Warn("token store unavailable", "cause", cause)
+	}
+}
+
+// refuse fails the lookups and polls that are waiting, and all that come before
+// the next attempt to connect.
 func (s *Store) refuse() {
 	s.lookups.close()
 	s.polls.close()

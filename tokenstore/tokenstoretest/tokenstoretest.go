@@ -201,8 +201,11 @@ func (s *suite) wantMiss(hash tokenstore.Hash) {
 
 func (s *suite) await(what string, done func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	poll, timeout := time.Tick(5*time.Millisecond), time.After(time.Minute)
+	for !done() {
+		select {
+		case <-poll:
+		case <-timeout:
 			s.Fatalf("gave up waiting for %s", what)
 		}
 	}
