@@ -6,7 +6,9 @@ import _ "embed" // for the schemas
 
 // Tokens creates, in PostgreSQL, the table access_tokens, the read-only view
 // token_auth over it, and the triggers that announce revocations on the channel
-// token_auth. It can be applied again.
+// token_auth. It also upgrades an older access_tokens while that is in use. It is
+// one transaction, and can be applied again. Package pg's Admin.Migrate applies it,
+// and adds the indexes that it leaves out for a large table.
 //
 //go:embed tokens.postgresql.sql
 var Tokens string

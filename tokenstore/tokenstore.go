@@ -4,6 +4,8 @@
 // It never sees a token and keeps no cache. Its caller caches hits, and drops
 // them when the store sends an [Invalidation].
 //
+// An [Admin] issues, lists, changes and revokes tokens.
+//
 // Package pg reads tokens from PostgreSQL, and package memory serves unit
 // tests. To write another store, embed [Base] and run the suite in package
 // tokenstoretest against it.

@@ -2,6 +2,7 @@
 //
 // It behaves like a database: [Store.Revoke] only deletes a row, and caches
 // hear of it when you call [Store.Notify]. [Store.Disconnect] plays an outage.
+// The changes of [Store.Admin] need no Notify.
 package memory
 
 import (
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/tokenstore"
+	"github.com/tollgate/tollgate/tokenstore/internal/issuing"
 )
 
 const defaultLifetime = 900 * time.Second
@@ -22,15 +24,25 @@ type Store struct {
 	disconnected atomic.Bool
 	lookups      atomic.Int64
 
-	mu   sync.RWMutex
-	rows map[tokenstore.Hash]tokenstore.Row
+	mu      sync.RWMutex
+	entries map[tokenstore.Hash]entry
+	hashes  map[string]tokenstore.Hash // by id
 }
+
+// entry is a row, with what else an admin knows of its token.
+type entry struct {
+	row            tokenstore.Row
+	id, name, hint string
+	created        time.Time
+}
+
+func (e entry) live() bool { return e.row.Expires.After(time.Now()) }
 
 var _ tokenstore.TokenStore = (*Store)(nil)
 
 // New returns a store that is empty and available.
 func New() *Store {
-	return &Store{rows: map[tokenstore.Hash]tokenstore.Row{}}
+	return &Store{entries: map[tokenstore.Hash]entry{}, hashes: map[string]tokenstore.Hash{}}
 }
 
 // Add issues a token, or replaces its row, and invalidates nothing. A zero
@@ -44,7 +56,26 @@ func (s *Store) AddHash(hash tokenstore.Hash, row tokenstore.Row) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.rows[hash] = row
+	e, exists := s.entries[hash]
+	e.row = row
+	if exists {
+		s.entries[hash] = e
+	} else {
+		s.insert(hash, e)
+	}
+}
+
+// insert stores e as a new token, and returns it with its id. The caller holds the lock.
+func (s *Store) insert(hash tokenstore.Hash, e entry) entry {
+	e.id, e.created = issuing.NewID(), time.Now().UTC()
+	s.entries[hash], s.hashes[e.id] = e, hash
+	return e
+}
+
+// remove deletes a token. The caller holds the lock.
+func (s *Store) remove(hash tokenstore.Hash) {
+	delete(s.hashes, s.entries[hash].id)
+	delete(s.entries, hash)
 }
 
 // Revoke deletes a token's row. Caches keep their copy until [Store.Notify].
@@ -54,7 +85,7 @@ func (s *Store) Revoke(token string) { s.RevokeHash(tokenstore.HashToken(token))
 func (s *Store) RevokeHash(hash tokenstore.Hash) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.rows, hash)
+	s.remove(hash)
 }
 
 // Notify invalidates every token, as a notification from a database does.
@@ -86,11 +117,11 @@ func (s *Store) Lookup(_ context.Context, hash tokenstore.Hash) (tokenstore.Row,
 
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	row, found := s.rows[hash]
-	if !found || !row.Expires.After(time.Now()) {
+	e, found := s.entries[hash]
+	if !found || !e.live() {
 		return tokenstore.Row{}, false, nil
 	}
-	return row, true, nil
+	return e.row, true, nil
 }
 
 // String describes the store without its hashes.

@@ -14,5 +14,6 @@
 // the wrong channel, the store marks its rows as uncacheable. Where it cannot read
 // the relation, it is unavailable. [Store.Stats] has the cause of either.
 //
-// Package sql has a ready table, with the triggers that send the notifications.
+// Package sql has a ready table, with the triggers that send the notifications. An
+// [Admin] creates or upgrades that table, and manages the tokens in it.
 package pg

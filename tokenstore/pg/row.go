@@ -9,6 +9,7 @@ import (
 
 	"github.com/tollgate/tollgate/internal/pattern"
 	"github.com/tollgate/tollgate/tokenstore"
+	"github.com/tollgate/tollgate/tokenstore/internal/issuing"
 )
 
 // decodeRow reads a result of the lookup query, in binary form.
@@ -24,23 +25,13 @@ func decodeRow(values [][]byte) (hash tokenstore.Hash, row tokenstore.Row, ok bo
 		Expires:  decodeTime(values[4]),
 	}
 	if list := decodeModels(values[5]); len(list) > 0 {
-		row.Model, row.Models = combineModels(row.Model, list)
+		// For a token of patterns alone, the shipped table has one of them as its model.
+		if pattern.Is(row.Model) && slices.Contains(list, row.Model) {
+			row.Model = ""
+		}
+		row.Model, row.Models = issuing.RowModels(row.Model, list)
 	}
 	return hash, row, true
-}
-
-// combineModels returns the Model and the Models of a row that has both columns.
-func combineModels(model string, list []string) (string, tokenstore.Models) {
-	models := tokenstore.NewModels(list...)
-	// The list's own pattern is no default: the shipped table has one in its model
-	// column if the token has patterns alone.
-	if model == "" || (pattern.Is(model) && slices.Contains(list, model)) {
-		model = models.Default()
-	}
-	if models == tokenstore.NewModels(model) {
-		return model, tokenstore.Models{}
-	}
-	return model, models
 }
 
 // decodeModels reads a column as to_json gives it: an array of strings, or one

@@ -14,6 +14,13 @@ func TestMemoryStore(t *testing.T) {
 	tokenstoretest.Run(t, func(*testing.T) tokenstoretest.Fixture { return newFixture() })
 }
 
+func TestMemoryAdmin(t *testing.T) {
+	tokenstoretest.RunAdmin(t, func(*testing.T) tokenstoretest.AdminFixture {
+		store := memory.New()
+		return tokenstoretest.AdminFixture{Admin: store.Admin(), Store: store, Insert: store.AddHash}
+	})
+}
+
 func newFixture() tokenstoretest.Fixture {
 	store := memory.New()
 	return tokenstoretest.Fixture{

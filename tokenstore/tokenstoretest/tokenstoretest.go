@@ -1,5 +1,6 @@
 // Package tokenstoretest checks that a token store keeps the contract of
-// [tokenstore.TokenStore]. Call [Run] from a test of your store.
+// [tokenstore.TokenStore]. Call [Run] from a test of your store, and [RunAdmin] if it
+// has a [tokenstore.Admin].
 package tokenstoretest
 
 import (
@@ -169,18 +170,26 @@ func (s *suite) poll() {
 // listen sets a listener. The result reports whether that listener has heard an
 // invalidation that covers a hash.
 func (s *suite) listen() func(tokenstore.Reason, tokenstore.Hash) bool {
+	heard := record(s.Store)
+	return func(reason tokenstore.Reason, hash tokenstore.Hash) bool {
+		return slices.Contains(heard(), tokenstore.Invalidation{Reason: reason}) ||
+			slices.Contains(heard(), tokenstore.Invalidation{Reason: reason, Hash: hash})
+	}
+}
+
+// record sets a listener. The result returns what that listener has heard so far.
+func record(store tokenstore.TokenStore) func() []tokenstore.Invalidation {
 	var mu sync.Mutex
 	var heard []tokenstore.Invalidation
-	s.Store.OnInvalidate(func(inv tokenstore.Invalidation) {
+	store.OnInvalidate(func(inv tokenstore.Invalidation) {
 		mu.Lock()
 		defer mu.Unlock()
 		heard = append(heard, inv)
 	})
-	return func(reason tokenstore.Reason, hash tokenstore.Hash) bool {
+	return func() []tokenstore.Invalidation {
 		mu.Lock()
 		defer mu.Unlock()
-		return slices.Contains(heard, tokenstore.Invalidation{Reason: reason}) ||
-			slices.Contains(heard, tokenstore.Invalidation{Reason: reason, Hash: hash})
+		return slices.Clone(heard)
 	}
 }
 
