@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,8 +19,13 @@ import (
 
 func admin(t *testing.T, args ...string) (string, error) {
 	t.Helper()
+	return adminWithInput(t, "", args...)
+}
+
+func adminWithInput(t *testing.T, stdin string, args ...string) (string, error) {
+	t.Helper()
 	var stdout bytes.Buffer
-	err := run(t.Context(), args, nil, &stdout, t.Output())
+	err := run(t.Context(), args, strings.NewReader(stdin), &stdout, t.Output())
 	return stdout.String(), err
 }
 
@@ -73,18 +79,14 @@ func TestReplayAndReport(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "mistyped")
 	for want, args := range map[string][]string{
-		"no command":             nil,
-		"unknown command":        {"reprot"},
-		"-token-dsn is required": {"init"},
-		"-model is required":     {"issue"},
-		"not both":               {"revoke", "-key-id", "k", "token"},
-		"flags come first":       {"revoke", "token", "-key-id", "k"},
-		"not a time like":        {"report", "-since", "01/02/2026"},
-		"-since must be before":  {"report", "-since", "2026-10-01", "-until", "2026-10-01"},
-		"-format is none of":     {"report", "-format", "xml"},
-		"usage.sqlite":           {"report", "-data", missing},
-		"x.sqlite":               {"report", "-usage-dsn", "dbi:SQLite:dbname=" + missing + "/x.sqlite"},
-		"spool":                  {"replay", "-data", missing},
+		"no command":            nil,
+		"unknown command":       {"reprot"},
+		"not a time like":       {"report", "-since", "01/02/2026"},
+		"-since must be before": {"report", "-since", "2026-10-01", "-until", "2026-10-01"},
+		"-format is none of":    {"report", "-format", "xml"},
+		"usage.sqlite":          {"report", "-data", missing},
+		"x.sqlite":              {"report", "-usage-dsn", "dbi:SQLite:dbname=" + missing + "/x.sqlite"},
+		"spool":                 {"replay", "-data", missing},
 	} {
 		_, err := admin(t, args...)
 		require.ErrorContains(t, err, want)

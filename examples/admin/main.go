@@ -1,8 +1,9 @@
-// Admin manages what the example proxy uses: it sets up, issues and revokes tokens in
-// PostgreSQL, and reports and replays usage.
+// Admin manages what the example proxy uses: it keeps tokens in PostgreSQL, and
+// reports and replays usage.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -10,18 +11,32 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
-const usage = `usage: admin COMMAND [flags]
+// commands is in the order of the help text.
+var commands = []struct {
+	name, summary string
+	run           func(command, context.Context) error
+}{
+	{"init", "create or upgrade the token table", command.initTokens},
+	{"issue", "issue a token and print it", command.issue},
+	{"list", "list the unexpired tokens, or those under a key id", command.list},
+	{"update", "change what the token of an id grants", command.update},
+	{"rotate", "replace the token of an id, and print the new one", command.rotate},
+	{"revoke", "revoke a token, by itself or by its id, or all of a key id", command.revoke},
+	{"report", "print the usage report", command.report},
+	{"replay", "write a spool to the usage database", command.replay},
+}
 
-  init    create the token table, its view and its triggers
-  issue   issue a token and print it
-  revoke  revoke a token, or all of one customer's
-  report  print the usage report
-  replay  write a spool to the usage database
-
-"admin COMMAND -h" lists a command's flags.`
+func helpText() string {
+	text := "usage: admin COMMAND [flags]\n\n"
+	for _, entry := range commands {
+		text += fmt.Sprintf("  %-7s %s\n", entry.name, entry.summary)
+	}
+	return text + "\n\"admin COMMAND -h\" lists a command's flags."
+}
 
 // command is one run of the program.
 type command struct {
@@ -42,36 +57,44 @@ func main() {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	if len(args) == 0 {
-		return errors.New("no command\n" + usage)
+		return errors.New("no command\n" + helpText())
 	}
 	c := command{flag.NewFlagSet(args[0], flag.ContinueOnError), args[1:], stdin, stdout, stderr}
 	c.flags.SetOutput(stderr)
-	switch args[0] {
-	case "init":
-		return c.initTokens(ctx)
-	case "issue":
-		return c.issue(ctx)
-	case "revoke":
-		return c.revoke(ctx)
-	case "report":
-		return c.report(ctx)
-	case "replay":
-		return c.replay(ctx)
-	case "help", "-h", "-help", "--help":
-		fmt.Fprintln(stdout, usage)
-		return nil
-	default:
-		return errors.New("unknown command\n" + usage)
+	for _, entry := range commands {
+		if entry.name == args[0] {
+			return entry.run(c, ctx)
+		}
 	}
+	if slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]) {
+		fmt.Fprintln(stdout, helpText())
+		return nil
+	}
+	return errors.New("unknown command\n" + helpText())
 }
 
-// parse reads the flags, which at most maxArgs arguments may follow.
+// parse reads the flags, and at most maxArgs arguments before, between or after
+// them, which c.flags.Args then has.
 func (c command) parse(maxArgs int) error {
-	if err := c.flags.Parse(c.args); err != nil {
-		return err
+	var arguments []string
+	for rest := c.args; ; rest = c.flags.Args()[1:] {
+		if err := c.flags.Parse(rest); err != nil {
+			return err
+		}
+		if c.flags.NArg() == 0 {
+			break
+		}
+		arguments = append(arguments, c.flags.Arg(0))
 	}
-	if c.flags.NArg() > maxArgs {
-		return errors.New("too many arguments (flags come first)")
+	if len(arguments) > maxArgs {
+		return errors.New("too many arguments (quote a value that has a space or a * in it)")
 	}
-	return nil
+	return c.flags.Parse(append([]string{"--"}, arguments...))
+}
+
+// dsnFlag defines a flag, and returns a function that gives its value or else that
+// of a variable. The variable is not the flag's default, which -h would print.
+func (c command) dsnFlag(name, variable, usage string) func() string {
+	dsn := c.flags.String(name, "", usage+" (or $"+variable+")")
+	return func() string { return cmp.Or(*dsn, os.Getenv(variable)) }
 }

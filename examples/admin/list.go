@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/tollgate/tollgate/tokenstore"
+	"github.com/tollgate/tollgate/tokenstore/pg"
+)
+
+var tokenFormats = map[string]func(io.Writer, []tokenstore.Token) error{
+	"table": writeTokenTable, "json": writeTokenJSON, "csv": writeTokenCSV,
+}
+
+func (c command) list(ctx context.Context) error {
+	withAdmin := c.tokenDatabase()
+	keyID := c.flags.String("key-id", "", "list only this key id and those below it; it can be the argument instead")
+	c.flags.StringVar(keyID, "under", "", "the same as -key-id")
+	format := c.flags.String("format", "table", "table, json or csv")
+	if err := c.parse(1); err != nil {
+		return err
+	}
+	write, known := tokenFormats[strings.ToLower(*format)]
+	switch {
+	case !known:
+		return errors.New("-format is none of table, json and csv")
+	case *keyID != "" && c.flags.Arg(0) != "":
+		return errors.New("give the key id once, as the argument or as -key-id")
+	}
+	return withAdmin(func(admin *pg.Admin) error {
+		tokens, err := admin.List(ctx, strings.TrimSuffix(cmp.Or(*keyID, c.flags.Arg(0)), "/"))
+		if err != nil {
+			return err
+		}
+		return write(c.stdout, tokens)
+	})
+}
+
+func writeTokenTable(w io.Writer, tokens []tokenstore.Token) error {
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range tokenRows(tokens, func(text string) string { return cmp.Or(terminalSafe(text), "-") }) {
+		fmt.Fprintln(out, strings.Join(row, "\t"))
+	}
+	return out.Flush()
+}
+
+func writeTokenCSV(w io.Writer, tokens []tokenstore.Token) error {
+	return csv.NewWriter(w).WriteAll(tokenRows(tokens, spreadsheetSafe))
+}
+
+// tokenRows lays tokens out as a table. Text that people wrote goes through safe.
+func tokenRows(tokens []tokenstore.Token, safe func(string) string) [][]string {
+	table := [][]string{{"id", "key_id", "name", "models", "provider", "hint", "created", "expires"}}
+	for _, t := range tokens {
+		table = append(table, []string{
+			t.ID, safe(t.KeyID), safe(t.Name), safe(strings.Join(t.Models, ",")), safe(t.Provider), safe(t.Hint),
+			formatTime(t.Created), formatTime(t.Expires),
+		})
+	}
+	return table
+}
+
+func formatTime(t time.Time) string {
+	if t.Equal(tokenstore.Never) {
+		return "never"
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// tokenJSON is a token under the names of the table's columns.
+type tokenJSON struct {
+	ID       string    `json:"id"`
+	KeyID    string    `json:"key_id"`
+	Name     string    `json:"name"`
+	Models   []string  `json:"models"`
+	Provider string    `json:"provider"`
+	Hint     string    `json:"hint"`
+	Created  time.Time `json:"created"`
+	Expires  time.Time `json:"expires"`
+}
+
+func writeTokenJSON(w io.Writer, tokens []tokenstore.Token) error {
+	list := make([]tokenJSON, len(tokens))
+	for i, t := range tokens {
+		list[i] = tokenJSON{t.ID, t.KeyID, t.Name, t.Models, t.Provider, t.Hint, t.Created, t.Expires}
+	}
+	out := json.NewEncoder(w)
+	out.SetIndent("", "  ")
+	return out.Encode(list)
+}
