@@ -1,9 +1,12 @@
 package pg_test
 
 import (
+	"context"
 	"fmt"
 	"log"
+	"time"
 
+	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/pg"
 )
 
@@ -21,4 +24,27 @@ func Example() {
 	// It connects on Start, or on the first lookup.
 	fmt.Println(tokens, tokens.Available())
 	// Output: pg.Store(token_auth) false
+}
+
+// An admin needs a role that may write to the table, and Migrate one that owns it.
+func ExampleAdmin() {
+	ctx, dsn := context.Background(), "postgres://owner@db/platform"
+
+	admin, err := pg.NewAdmin(pg.Config{DSN: dsn})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer admin.Close()
+	if err := admin.Migrate(ctx); err != nil {
+		log.Fatal(err)
+	}
+	secret, token, err := admin.Issue(ctx, tokenstore.Grant{
+		Models:  []string{"gpt-4o", "claude-*"},
+		KeyID:   "acme/search/alice",
+		Expires: time.Now().AddDate(0, 0, 30),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("give this to Alice:", secret, "and keep this:", token.ID)
 }

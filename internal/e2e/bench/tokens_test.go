@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -16,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tollgate/tollgate/authorizer"
+	"github.com/tollgate/tollgate/internal/e2e/program"
 	"github.com/tollgate/tollgate/internal/testserver"
 	"github.com/tollgate/tollgate/sql"
 	"github.com/tollgate/tollgate/tokenstore"
@@ -50,7 +53,7 @@ func tokenDatabase(b *testing.B) testserver.Database {
 
 func pgStore(b *testing.B, db testserver.Database) *pg.Store {
 	b.Helper()
-	store := must(pg.New(pg.Config{DSN: db.DSN(), Relation: "token_auth", Listen: "token_auth", Columns: pg.Columns{KeyID: "key_id"}, Logger: quiet}))
+	store := must(pg.New(pg.Config{DSN: db.DSN(), Logger: quiet}))
 	b.Cleanup(func() { check(store.Close()) })
 	return store
 }
@@ -182,4 +185,72 @@ func BenchmarkRevocation(b *testing.B) {
 	hits, misses := float64(end.CacheHits-start.CacheHits), float64(end.CacheMisses-start.CacheMisses)
 	rate := 100 * hits / (hits + misses)
 	row("Hit rate while 100 other tokens are revoked a second", fmt.Sprintf("%.2f%%", rate), "", "", "> 99%", rate > 99)
+}
+
+func BenchmarkPatterns(b *testing.B) {
+	var patterns []string
+	for i := range 100 {
+		patterns = append(patterns, fmt.Sprintf("*sonnet*-%d-*", i))
+	}
+	models := tokenstore.NewModels(patterns...)
+	t := interleave(15, func() seconds {
+		return perOp(100_000, 1, func(int) {
+			if !models.Allows("claude-sonnet-99-20250929") {
+				b.Error("refused")
+			}
+		})
+	})
+	row("A model that matches the last of 100 patterns", duration(t[0]), "", "", "< 2 µs", t[0] < 2e-6)
+}
+
+// BenchmarkTokenUpgrade upgrades the first release's table while it is in use.
+func BenchmarkTokenUpgrade(b *testing.B) {
+	db, ctx := testserver.NewPostgres(b, "fsync=on").Database("postgres"), context.Background()
+	db.Exec(b, string(must(os.ReadFile(filepath.Join(program.Root(), "tokenstore", "pg", "testdata", "released.sql")))))
+	db.Exec(b, `INSERT INTO access_tokens SELECT encode(sha256(i::text::bytea), 'hex') AS hash, 'm', NULL, 'team' || i / 100 || '/' || i, 'infinity'
+		FROM generate_series(1, 1000000) i ORDER BY hash`)
+	db.Exec(b, "VACUUM ANALYZE")
+	db.Exec(b, "CHECKPOINT")
+	store, writer := pgStore(b, db), db.Connect(b)
+	admin := must(pg.NewAdmin(pg.Config{DSN: db.DSN(), Logger: quiet}))
+	defer admin.Close()
+	check(store.Poll(ctx))
+
+	running, stop := context.WithCancel(ctx)
+	var longest seconds
+	var load sync.WaitGroup
+	load.Go(func() {
+		for i := 0; running.Err() == nil; i++ {
+			hash := tokenstore.HashToken(tokenText(i))
+			longest = max(longest, timed(func() {
+				must(writer.Exec(ctx, `INSERT INTO access_tokens VALUES ($1, 'm', NULL, NULL, 'infinity')`, hash.Hex()))
+				_, _, err := store.Lookup(ctx, hash)
+				check(err)
+			}))
+		}
+	})
+	migration := timed(func() { check(admin.Migrate(ctx)) })
+	stop()
+	load.Wait()
+	row("`Migrate` of a million tokens, and the longest insert and lookup meanwhile", duration(migration)+", "+duration(longest), "", "", "< 0.5 s", longest < 0.5)
+
+	list := func() { must(admin.List(ctx, "team77")) }
+	row("`List` of 100 tokens among a million, the first time and later", duration(timed(list))+", "+duration(timed(list)), "", "", "", true)
+}
+
+// BenchmarkTokenRecovery times how long tokens are refused after an outage has ended.
+func BenchmarkTokenRecovery(b *testing.B) {
+	link := testserver.NewLink(b, tokenDatabase(b))
+	store := pgStore(b, link.Database)
+	check(store.Poll(context.Background()))
+	var longest seconds
+	for range 3 {
+		failures := store.Stats().FailedConnects
+		link.Down()
+		// The worst moment for the database to return is just after an attempt.
+		testserver.Await(b, "three attempts have failed", func() bool { return store.Stats().FailedConnects >= failures+3 })
+		link.Restore()
+		longest = max(longest, timed(func() { testserver.Await(b, "the store is back", store.Available) }))
+	}
+	row("From the database's return to the first answer, at worst", duration(longest), "", "", "< 2 s", longest < 2)
 }
