@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -31,11 +32,11 @@ var commands = []struct {
 }
 
 func helpText() string {
-	text := "usage: admin COMMAND [flags]\n\n"
+	var list strings.Builder
 	for _, entry := range commands {
-		text += fmt.Sprintf("  %-7s %s\n", entry.name, entry.summary)
+		fmt.Fprintf(&list, "  %-7s %s\n", entry.name, entry.summary)
 	}
-	return text + "\n\"admin COMMAND -h\" lists a command's flags."
+	return "usage: admin COMMAND [flags]\n\n" + list.String() + "\n\"admin COMMAND -h\" lists a command's flags."
 }
 
 // command is one run of the program.

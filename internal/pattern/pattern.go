@@ -18,12 +18,12 @@ func Is(text string) bool { return strings.IndexByte(text, '*') >= 0 }
 //
 // Match does not allocate, and its time is linear in the length of name.
 func Match(nameOrPattern, name string) bool {
-	first := strings.IndexByte(nameOrPattern, '*')
-	if first < 0 {
+	prefix, tail, isPattern := strings.Cut(nameOrPattern, "*")
+	if !isPattern {
 		return nameOrPattern == name
 	}
-	rest, ok := strings.CutPrefix(name, nameOrPattern[:first])
-	return ok && matchAfterStar(nameOrPattern[first+1:], rest) && Matchable(name)
+	rest, ok := strings.CutPrefix(name, prefix)
+	return ok && matchAfterStar(tail, rest) && Matchable(name)
 }
 
 // matchAfterStar matches text against the pattern "*" + tail. Taking the leftmost

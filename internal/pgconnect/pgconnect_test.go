@@ -67,10 +67,16 @@ func TestErrorsNameTheCauseAndNoPassword(t *testing.T) {
 		"dbi:mysql:host=db;password=hunter2":            "not for PostgreSQL",
 		"host=db password=hunter2 connect_timeout=soon": "connect_timeout",
 	} {
-		_, err := New(Options{DSN: dsn})
-		require.ErrorContains(t, err, cause, dsn)
-		assert.NotContains(t, fmt.Sprintf("%v %#v", err, err), "hunter2", dsn)
+		wantRejected(t, dsn, cause)
 	}
+}
+
+// wantRejected checks that the error of a DSN has its cause, and not the secret hunter2.
+func wantRejected(t *testing.T, dsn, cause string) {
+	t.Helper()
+	_, err := New(Options{DSN: dsn})
+	require.ErrorContains(t, err, cause, dsn)
+	assert.NotContains(t, fmt.Sprintf("%v %#v", err, err), "hunter2", dsn)
 }
 
 func TestKeepalives(t *testing.T) {

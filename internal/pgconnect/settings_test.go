@@ -43,9 +43,7 @@ func TestSettingsThatCannotBeHonouredAreErrors(t *testing.T) {
 		"ssl_max_protocol_version=TLSv1.1": "is below ssl_min_protocol_version",
 		"requiressl=1 sslmode=disable":     "contradicts",
 	} {
-		_, err := New(Options{DSN: "host=db " + setting})
-		require.ErrorContains(t, err, cause)
-		assert.NotContains(t, err.Error(), "hunter2")
+		wantRejected(t, "host=db "+setting, cause)
 	}
 }
 

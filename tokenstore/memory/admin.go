@@ -108,10 +108,12 @@ func (a admin) change(ctx context.Context, id string, apply func(tokenstore.Hash
 		return err
 	}
 	a.store.mu.Lock()
-	hash, exists := a.store.hashes[id]
-	changed := exists && apply(hash, a.store.entries[hash])
+	hash, found := a.store.hashes[id]
+	if found {
+		found = apply(hash, a.store.entries[hash])
+	}
 	a.store.mu.Unlock()
-	if !changed {
+	if !found {
 		return tokenstore.ErrNotFound
 	}
 	a.store.Invalidate(tokenstore.Invalidation{Reason: tokenstore.ReasonNotify, Hash: hash})

@@ -66,7 +66,7 @@ func (a *Admin) Update(ctx context.Context, id string, grant tokenstore.Grant) e
 	return a.withToken(ctx, "updating a token", id, func(ctx context.Context, conn *pgx.Conn) error {
 		return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 			_, err := execSome(ctx, conn, `UPDATE `+a.table+` SET provider = NULLIF($2, ''), key_id = NULLIF($3, ''),
-				token_name = NULLIF($4, ''), expires_at = $5 WHERE `+isLiveToken,
+				token_name = NULLIF($4, ''), expires_at = $5 WHERE `+liveWithID,
 				id, grant.Provider, grant.KeyID, grant.Name, timestamp(grant.Expires))
 			if err != nil {
 				return err
@@ -91,7 +91,7 @@ func (a *Admin) Rotate(ctx context.Context, id string, overlap time.Duration) (s
 		const grant = `model, models, provider, key_id, token_name, expires_at`
 		token, err = scanToken(conn.QueryRow(ctx, `
 			WITH original AS (
-				SELECT `+grant+` FROM `+a.table+` WHERE `+isLiveToken+` FOR UPDATE
+				SELECT `+grant+` FROM `+a.table+` WHERE `+liveWithID+` FOR UPDATE
 			), shortened AS (
 				UPDATE `+a.table+` SET expires_at = least(original.expires_at, now() + $2::bigint * interval '1 microsecond')
 				FROM original WHERE token_id = $1

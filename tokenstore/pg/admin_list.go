@@ -13,7 +13,7 @@ import (
 
 // Parts of statements on the shipped table.
 const (
-	isLiveToken   = `token_id = $1 AND expires_at > now()`
+	liveWithID    = `token_id = $1 AND expires_at > now()`
 	grantedModels = `coalesce(models, ARRAY[model])`
 	// tokenColumns are what scanToken reads.
 	tokenColumns = `coalesce(token_id::text, ''), ` + grantedModels + `, coalesce(provider, ''), coalesce(key_id, ''),
@@ -35,7 +35,7 @@ func scanToken(row pgx.Row, more ...any) (t tokenstore.Token, err error) {
 // Get returns the unexpired token of an id, or [tokenstore.ErrNotFound].
 func (a *Admin) Get(ctx context.Context, id string) (token tokenstore.Token, err error) {
 	err = a.withToken(ctx, "reading a token", id, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		token, err = scanToken(conn.QueryRow(ctx, `SELECT `+tokenColumns+` FROM `+a.table+` WHERE `+isLiveToken, id))
+		token, err = scanToken(conn.QueryRow(ctx, `SELECT `+tokenColumns+` FROM `+a.table+` WHERE `+liveWithID, id))
 		return err
 	})
 	return token, err

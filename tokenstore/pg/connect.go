@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tollgate/tollgate/internal/backoff"
 	"github.com/tollgate/tollgate/internal/pgconnect"
 )
 
@@ -17,7 +19,7 @@ const probeTimeout = time.Second
 
 // connect opens a session: both connections, the checks of notifications and of
 // the relation, and LISTEN.
-func (s *Store) connect(ctx context.Context) (_ *session, err error) {
+func (s *Store) connect(ctx context.Context, inOutage bool) (_ *session, err error) {
 	c := &session{Store: s, probe: deliveryProbe{channel: "tollgate_" + rand.Text()}, reader: &reader{Store: s}}
 	defer func() {
 		if err != nil {
@@ -25,7 +27,12 @@ func (s *Store) connect(ctx context.Context) (_ *session, err error) {
 		}
 	}()
 
-	c.listener, err = s.dial(ctx, nil, c.onNotification)
+	dialListener := func(ctx context.Context) (*pgconn.PgConn, error) { return s.dial(ctx, nil, c.onNotification) }
+	if inOutage {
+		c.listener, err = hedge(ctx, dialListener)
+	} else {
+		c.listener, err = dialListener(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +76,44 @@ func (s *Store) dial(ctx context.Context, beside *pgconn.PgConn, handler pgconn.
 		pgconnect.SameServer(&config.Config, beside)
 	}
 	return pgconn.ConnectConfig(ctx, &config.Config)
+}
+
+// hedge calls dial, and calls it again about once a second for as long as no call
+// has returned. A dial whose packets were lost in an outage would otherwise use up
+// its whole timeout after the database is back. The first result counts.
+func hedge(ctx context.Context, dial func(context.Context) (*pgconn.PgConn, error)) (*pgconn.PgConn, error) {
+	const maxDials = 8 // a server that is merely slow must not be swamped
+	type result struct {
+		conn *pgconn.PgConn
+		err  error
+	}
+	first := make(chan result)
+	var dials sync.WaitGroup
+	defer dials.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	for started := 0; ; started++ {
+		if started < maxDials {
+			dials.Go(func() {
+				conn, err := dial(ctx)
+				select {
+				case first <- result{conn, err}:
+				case <-ctx.Done():
+					if err == nil {
+						pgconnect.HangUp(conn)
+					}
+				}
+			})
+		}
+		select {
+		case r := <-first:
+			return r.conn, r.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(backoff.Jittered(retryInterval, 0)):
+		}
+	}
 }
 
 // deliveryProbe finds out whether a notification reaches the listener while it is

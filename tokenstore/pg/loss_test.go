@@ -169,6 +169,22 @@ func TestAttemptsStayFrequentAndQuietInALongOutage(t *testing.T) {
 	})
 }
 
+func TestADialThatHangsDoesNotProlongAnOutage(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	link := testserver.NewLink(t, db)
+	g := newGate(t, pg.Config{DSN: link.DSN(), ConnectTimeout: time.Hour})
+	assert.Equal(t, 200, g.status("T"))
+
+	hangs := link.Trap("application_name", testserver.HoldMessage) // in the startup message
+	db.KillSessions(t, anySession)
+	<-hangs
+	testserver.Await(t, "the store is back", g.Available)
+	link.Restore()
+	testserver.Await(t, "the dial that hung is closed", func() bool { return db.Sessions(t, anySession) == 2 })
+	assert.Equal(t, 200, g.status("T"))
+}
+
 func TestAQueryErrorFailsOnlyItsLookups(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)

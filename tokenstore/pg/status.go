@@ -59,7 +59,8 @@ func (h *health) setDown(cause string) (first bool) {
 	if h.connected {
 		h.since, h.connected = time.Now(), false
 	}
-	first, h.down = h.down == "", cause
+	first = h.down == ""
+	h.down = cause
 	return first
 }
 
@@ -67,7 +68,8 @@ func (h *health) setDown(cause string) (first bool) {
 func (h *health) setFailing(cause string) (changed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	changed, h.failing = (h.failing == "") != (cause == ""), cause
+	changed = (h.failing == "") != (cause == "")
+	h.failing = cause
 	return changed
 }
 

@@ -112,9 +112,9 @@ func (s *Store) Close() error {
 // run owns the connections, one session after another.
 func (s *Store) run() {
 	defer close(s.done)
-	for {
+	for inOutage := false; ; inOutage = true {
 		began := time.Now()
-		session, err := s.connect(s.ctx)
+		session, err := s.connect(s.ctx, inOutage)
 		if err == nil {
 			session.serve(s.ctx)
 			began = time.Now()
