@@ -28,23 +28,27 @@ func Example() {
 
 // An admin needs a role that may write to the table, and Migrate one that owns it.
 func ExampleAdmin() {
-	ctx, dsn := context.Background(), "postgres://owner@db/platform"
-
-	admin, err := pg.NewAdmin(pg.Config{DSN: dsn})
-	if err != nil {
+	welcome := func(ctx context.Context, dsn string) error {
+		admin, err := pg.NewAdmin(pg.Config{DSN: dsn})
+		if err != nil {
+			return err
+		}
+		defer admin.Close()
+		if err := admin.Migrate(ctx); err != nil {
+			return err
+		}
+		secret, token, err := admin.Issue(ctx, tokenstore.Grant{
+			Models:  []string{"gpt-4o", "claude-*"},
+			KeyID:   "acme/search/alice",
+			Expires: time.Now().AddDate(0, 0, 30),
+		})
+		if err != nil {
+			return err
+		}
+		fmt.Println("give this to Alice:", secret, "and keep this:", token.ID)
+		return nil
+	}
+	if err := welcome(context.Background(), "postgres://owner@db/platform"); err != nil {
 		log.Fatal(err)
 	}
-	defer admin.Close()
-	if err := admin.Migrate(ctx); err != nil {
-		log.Fatal(err)
-	}
-	secret, token, err := admin.Issue(ctx, tokenstore.Grant{
-		Models:  []string{"gpt-4o", "claude-*"},
-		KeyID:   "acme/search/alice",
-		Expires: time.Now().AddDate(0, 0, 30),
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println("give this to Alice:", secret, "and keep this:", token.ID)
 }
