@@ -91,8 +91,10 @@ func (info relationInfo) withOptional(c Columns) Columns {
 	if c.KeyID == "" && info.has("key_id") {
 		c.KeyID = "key_id"
 	}
-	// In a table that is not ours, a column of this name could mean anything.
-	if c.Models == "" && info.upgraded && info.has("models") {
+	// A column named models could mean anything, unless it stands beside one that
+	// only the shipped view or table has.
+	shipped := info.upgraded && (info.has("models_expire_at") || info.has("token_hint"))
+	if c.Models == "" && shipped && info.has("models") {
 		c.Models = "models"
 	}
 	// The shipped view leaves expires_at NULL for a token of patterns alone, which

@@ -186,3 +186,13 @@ func TestAnUpgradeThatCouldWidenTokensChangesNothing(t *testing.T) {
 		assert.Zero(t, lookUp(t, newStore(t, pg.Config{DSN: db.DSN(), Relation: "access_tokens"}), "T").Models)
 	}
 }
+
+func TestAnUpgradeGivesNoMeaningToAColumnOfTheUsersView(t *testing.T) {
+	t.Parallel()
+	db := releasedDatabase(t, 1)
+	db.Exec(t, `CREATE VIEW mine AS SELECT *, ARRAY['*'] AS models FROM token_auth`)
+	require.NoError(t, newAdmin(t, pg.Config{DSN: db.DSN()}).Migrate(t.Context()))
+	row := lookUp(t, newStore(t, pg.Config{DSN: db.DSN(), Relation: "mine", Listen: "token_auth"}), "T")
+	assert.Equal(t, "A", row.Model)
+	assert.Zero(t, row.Models)
+}
