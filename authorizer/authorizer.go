@@ -7,17 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tollgate/tollgate/internal/route"
+	"github.com/tollgate/tollgate/internal/dialect"
+	"github.com/tollgate/tollgate/internal/inbound"
 	"github.com/tollgate/tollgate/tokenstore"
 )
-
-// Identity is what a token grants. It holds neither the token nor its hash.
-type Identity struct {
-	Model    string
-	Provider string
-	KeyID    string
-	Expires  time.Time
-}
 
 // Model is an entry of a model list.
 type Model struct {
@@ -29,27 +22,48 @@ type Model struct {
 // needs no closing.
 type Authorizer struct {
 	config Config
-	routes *route.Table
+	routes *dialect.Table
+	reader *inbound.Reader
 	cache  *cache
 	counts *counters
 	start  sync.Once
+
+	// otherHeaders may carry the token if Config.TokenHeaders do not. It is nil if the user has
+	// chosen those.
+	otherHeaders []string
+	stripped     map[string]bool // the headers that no handler gets
 }
 
 // New returns an authorizer, and makes it the listener of its store.
 func New(config Config) (*Authorizer, error) {
+	ownHeaders := len(config.TokenHeaders) > 0
 	config, err := config.resolve()
 	if err != nil {
 		return nil, fmt.Errorf("authorizer: %w", err)
 	}
-	routes, err := route.NewTable(config.Routes)
+	routes, err := dialect.NewTable(config.Routes)
 	if err != nil {
 		return nil, fmt.Errorf("authorizer: Config.%w", err)
 	}
+	reader, err := inbound.NewReader(inbound.Limits{
+		MaxBodyBytes: config.MaxBodyBytes, MaxBodyMemory: config.MaxBodyMemory, StallTimeout: config.StallTimeout,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("authorizer: %w", err)
+	}
 	a := &Authorizer{
-		config: config,
-		routes: routes,
-		cache:  newCache(config.MaxCached, config.MaxCacheAge),
-		counts: newCounters(),
+		reader:   reader,
+		stripped: map[string]bool{},
+		config:   config,
+		routes:   routes,
+		cache:    newCache(config.MaxCached, config.MaxCacheAge),
+		counts:   newCounters(),
+	}
+	if !ownHeaders {
+		a.otherHeaders = dialect.TokenHeaders()
+	}
+	for _, name := range append(dialect.AccountHeaders(), config.TokenHeaders...) {
+		a.stripped[name] = true
 	}
 	if config.DisableCache {
 		a.cache.disable()
@@ -77,14 +91,14 @@ func (a *Authorizer) invalidate(inv tokenstore.Invalidation) {
 	}
 }
 
-// Identify returns what the token in r's headers grants. Its error is a
+// Identify returns what the token of r grants. Its error is a
 // [*Refusal]: 401 unless there is exactly one token and it is valid, or 503 if
 // the store cannot tell. [ActionAgentCard] gets the zero Identity without a check.
 func (a *Authorizer) Identify(r *http.Request, action Action) (id Identity, err error) {
 	if action == ActionAgentCard {
 		return Identity{}, nil
 	}
-	token, why := findToken(r.Header, a.config.TokenHeaders)
+	token, why := a.findToken(r, dialect.Match{})
 	if why == admitted {
 		why = a.identify(r.Context(), tokenstore.HashToken(token), &id, true)
 	}
@@ -128,7 +142,8 @@ func (a *Authorizer) identify(ctx context.Context, hash tokenstore.Hash, id *Ide
 }
 
 func (a *Authorizer) lookUp(ctx context.Context, hash tokenstore.Hash, id *Identity) reason {
-	ticket := a.cache.ticket()
+	ticket := a.cache.beginLookup(hash)
+	defer a.cache.endLookup(ticket)
 	row, found, err := a.config.Store.Lookup(ctx, hash)
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -141,16 +156,16 @@ func (a *Authorizer) lookUp(ctx context.Context, hash tokenstore.Hash, id *Ident
 	case !row.Expires.After(time.Now()):
 		return expiredToken
 	}
-	*id = Identity{Model: row.Model, Provider: row.Provider, KeyID: row.KeyID, Expires: row.Expires}
+	*id = Identity{Model: row.Model, Provider: row.Provider, KeyID: row.KeyID, Expires: row.Expires, Models: row.Models}
 	if !row.Uncacheable {
-		a.cache.put(ticket, hash, *id)
+		a.cache.put(ticket, *id)
 	}
 	return admitted
 }
 
 // Authorize decides whether id may take an action on a model. Its error is a
-// [*Refusal] with status 403: for [ActionManifest], and for a model that is not
-// exactly the token's. Give a request that names no model the token's first.
+// [*Refusal] with status 403: for [ActionManifest], and for a model that the
+// token does not grant. Give a request that names no model the token's default first.
 func (a *Authorizer) Authorize(id Identity, action Action, model string) error {
 	if why := a.authorize(id, action, model); why != admitted {
 		return a.refuse(why)
@@ -170,19 +185,39 @@ func (a *Authorizer) authorize(id Identity, action Action, model string) reason 
 			return admitted
 		}
 	}
-	if !a.config.AllowAnyModel && (model != id.Model || model == "") {
+	if !a.config.AllowAnyModel && !id.Allows(model) {
 		return otherModel
 	}
 	return admitted
 }
 
-// VisibleModels returns the model list that id may see: its own model, whatever
-// is listed.
-func (*Authorizer) VisibleModels(id Identity, _ []Model) []Model {
-	if id.Model == "" {
-		return []Model{}
+// VisibleModels returns the model list that id may see: the names that it grants, whatever is
+// listed, and then those of listed that its patterns match.
+func (*Authorizer) VisibleModels(id Identity, listed []Model) []Model {
+	ids := make([]string, len(listed))
+	for i, model := range listed {
+		ids[i] = model.ID
 	}
-	return []Model{{ID: id.Model, Object: "model"}}
+	names := visible(id, ids)
+	models := make([]Model, len(names))
+	for i, name := range names {
+		models[i] = Model{ID: name, Object: "model"}
+	}
+	return models
+}
+
+func visible(id Identity, listed []string) []string {
+	names := id.names()
+	seen := map[string]bool{}
+	for _, name := range names {
+		seen[name] = true
+	}
+	for _, name := range listed {
+		if !seen[name] && id.Models.Allows(name) {
+			names, seen[name] = append(names, name), true
+		}
+	}
+	return names
 }
 
 // ForwardsClientKey returns false: a client's token must not go upstream.

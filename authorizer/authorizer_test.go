@@ -69,7 +69,7 @@ func identify(auth *authorizer.Authorizer, token string) int {
 }
 
 func TestHeadersGetPerlsVerdicts(t *testing.T) {
-	data, err := os.ReadFile(testserver.Reference(t, "token-headers.json"))
+	data, err := os.ReadFile(testserver.Reference(t, "perl-data/token-headers.json"))
 	require.NoError(t, err)
 	var cases []struct {
 		Headers [][2]string
@@ -114,7 +114,10 @@ func TestTokenHeaders(t *testing.T) {
 		{auth, http.Header{"X-Api-Key": {token + ", " + token}}, 200},
 		{auth, http.Header{"Authorization": {"Bearer " + token}, "X-Api-Key": {"sk-own"}}, 401},
 		{auth, http.Header{"Authorization": {token}}, 401},
-		{auth, http.Header{"Api-Key": {token}}, 401},
+		{auth, http.Header{"Api-Key": {token}}, 200},
+		{auth, http.Header{"X-Goog-Api-Key": {token}, "Authorization": {"Basic x"}}, 200},
+		{auth, http.Header{"Authorization": {"Bearer " + token}, "Api-Key": {"theirs"}, "X-Goog-Api-Key": {"theirs"}}, 200},
+		{azure, http.Header{"X-Goog-Api-Key": {token}}, 401},
 		{azure, http.Header{"Api-Key": {token}}, 200},
 		{azure, http.Header{"X-Api-Key": {token}}, 401},
 	} {
@@ -122,7 +125,7 @@ func TestTokenHeaders(t *testing.T) {
 		assert.Equal(t, c.want, statusOf(err), c.header)
 	}
 	assert.EqualValues(t, 1, auth.Stats().Refusals["several_tokens"])
-	assert.EqualValues(t, 2, auth.Stats().Refusals["no_token"])
+	assert.EqualValues(t, 1, auth.Stats().Refusals["no_token"])
 }
 
 func TestAStoreThatCannotAnswerGives503(t *testing.T) {
@@ -197,7 +200,9 @@ func TestNewNamesTheBadField(t *testing.T) {
 		"Routes[0]: its Method":   route(authorizer.Route{Path: "/x", Model: authorizer.NoModel}),
 		"Routes[0]: its Model":    route(authorizer.Route{Method: "GET", Path: "/x"}),
 		"not a clean":             route(authorizer.Route{Method: "GET", Path: "/x/../y", Model: authorizer.NoModel}),
-		"neither a whole":         route(authorizer.Route{Method: "GET", Path: "/x/{a}:run", Model: authorizer.NoModel}),
+		"Config.MaxBodyMemory":    {Store: store, MaxBodyMemory: 1 << 20},
+		"Config.StallTimeout":     {Store: store, StallTimeout: -1},
+		"has a wildcard that":     route(authorizer.Route{Method: "GET", Path: "/x/run:{a}", Model: authorizer.NoModel}),
 		"has no wildcard {model}": route(authorizer.Route{Method: "GET", Path: "/x/{a}", Model: authorizer.ModelInPath}),
 	} {
 		_, err := authorizer.New(config)

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v4"
@@ -14,10 +13,9 @@ import (
 
 // cache holds the hits. Reads take no lock.
 //
-// A row may be stored only if no invalidation came since its lookup began. So a
-// lookup first takes a ticket with the current generation, each invalidation
-// starts a new generation, and put compares the two under the lock that
-// invalidations hold. Dropping an entry is always safe, and needs no lock.
+// A row may be stored only if its token was not invalidated since its lookup began. So a
+// lookup first takes a ticket, which counts such invalidations, and put looks at that under
+// the lock that they hold. Dropping an entry is always safe, and needs no lock.
 type cache struct {
 	entries *xsync.Map[tokenstore.Hash, *entry]
 	maxSize int
@@ -26,10 +24,11 @@ type cache struct {
 
 	evicting sync.Mutex
 
-	mu         sync.Mutex
-	generation atomic.Uint64 // written under mu
-	disabled   bool
-	sweepDue   bool // a timer will call sweep
+	mu       sync.Mutex
+	clears   uint64 // invalidations of every token
+	lookups  map[tokenstore.Hash]*lookups
+	disabled bool
+	sweepDue bool // a timer will call sweep
 }
 
 type entry struct {
@@ -42,13 +41,25 @@ type entry struct {
 
 func (e *entry) expired() bool { return e.expiresFirst && !time.Now().Before(e.identity.Expires) }
 
+// lookups are those of one token that are under way.
+type lookups struct {
+	running   int
+	evictions uint64 // of that token, since the first of them began
+}
+
+// ticket is the state of the cache when a lookup began.
 type ticket struct {
-	generation uint64
-	taken      time.Duration
+	hash          tokenstore.Hash
+	lookups       *lookups
+	invalidations uint64
+	taken         time.Duration
 }
 
 func newCache(maxSize int, maxAge time.Duration) *cache {
-	return &cache{entries: xsync.NewMap[tokenstore.Hash, *entry](), maxSize: maxSize, maxAge: maxAge, origin: time.Now()}
+	return &cache{
+		entries: xsync.NewMap[tokenstore.Hash, *entry](), lookups: map[tokenstore.Hash]*lookups{},
+		maxSize: maxSize, maxAge: maxAge, origin: time.Now(),
+	}
 }
 
 func (c *cache) clock() time.Duration { return time.Since(c.origin) }
@@ -61,9 +72,29 @@ func (c *cache) get(hash tokenstore.Hash) *entry {
 	return nil
 }
 
-func (c *cache) ticket() ticket { return ticket{c.generation.Load(), c.clock()} }
+// beginLookup returns the ticket of a lookup, which must be given to endLookup.
+func (c *cache) beginLookup(hash tokenstore.Hash) ticket {
+	now := c.clock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.lookups[hash]
+	if l == nil {
+		l = &lookups{}
+		c.lookups[hash] = l
+	}
+	l.running++
+	return ticket{hash, l, c.clears + l.evictions, now}
+}
 
-func (c *cache) put(t ticket, hash tokenstore.Hash, id Identity) {
+func (c *cache) endLookup(t ticket) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t.lookups.running--; t.lookups.running == 0 {
+		delete(c.lookups, t.hash)
+	}
+}
+
+func (c *cache) put(t ticket, id Identity) {
 	if c.entries.Size() >= c.maxSize {
 		c.makeRoom()
 	}
@@ -73,10 +104,10 @@ func (c *cache) put(t ticket, hash tokenstore.Hash, id Identity) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.disabled || t.generation != c.generation.Load() || c.entries.Size() >= c.maxSize {
+	if c.disabled || t.invalidations != c.clears+t.lookups.evictions || c.entries.Size() >= c.maxSize {
 		return
 	}
-	c.entries.Store(hash, e)
+	c.entries.Store(t.hash, e)
 	c.scheduleSweep()
 }
 
@@ -98,14 +129,16 @@ func (c *cache) drop(hash tokenstore.Hash) { c.entries.Delete(hash) }
 func (c *cache) evict(hash tokenstore.Hash) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.generation.Add(1)
+	if l := c.lookups[hash]; l != nil {
+		l.evictions++
+	}
 	c.entries.Delete(hash)
 }
 
 func (c *cache) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.generation.Add(1)
+	c.clears++
 	c.entries.Clear()
 }
 

@@ -203,3 +203,16 @@ func TestTheCacheIsBounded(t *testing.T) {
 		assert.Equal(t, 1000, store.Lookups(), "a full cache still takes new tokens")
 	}
 }
+
+func TestAnotherTokensEvictionSpoilsNoLookup(t *testing.T) {
+	auth, store := setUp(t, authorizer.Config{})
+	store.afterRead = func() error {
+		for i := range 1000 {
+			store.Invalidate(tokenstore.Invalidation{Reason: tokenstore.ReasonNotify, Hash: tokenstore.HashToken(fmt.Sprint(i))})
+		}
+		return nil
+	}
+	assert.Equal(t, 200, identify(auth, token))
+	assert.Equal(t, 200, identify(auth, token))
+	assert.Equal(t, 1, store.Lookups())
+}

@@ -1,8 +1,8 @@
-// Package authorizer decides whether a request's token may use the model that
+// Package authorizer decides whether a request's token may use the models that
 // the request names.
 //
 // Most programs need only [New] and [Authorizer.Middleware]. The middleware
-// identifies the token, reads the body to match its model, strips the token, and
+// identifies the token, reads the body to match its models, strips the token, and
 // passes the request on with an [Identity] that [FromContext] returns. A server
 // that parses requests itself calls [Authorizer.Identify] and
 // [Authorizer.Authorize] instead.

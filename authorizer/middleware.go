@@ -2,97 +2,145 @@ package authorizer
 
 import (
 	"context"
+	"encoding/binary"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/tollgate/tollgate/internal/reply"
+	"github.com/tollgate/tollgate/internal/dialect"
+	"github.com/tollgate/tollgate/internal/inbound"
 	"github.com/tollgate/tollgate/internal/request"
-	"github.com/tollgate/tollgate/internal/route"
 	"github.com/tollgate/tollgate/tokenstore"
 )
 
-type identityKey struct{}
-
-// FromContext returns the identity of a request that passed [Authorizer.Middleware]
-// with a token.
-func FromContext(ctx context.Context) (Identity, bool) {
-	id, ok := ctx.Value(identityKey{}).(Identity)
-	return id, ok
-}
-
 // Middleware passes a request on to next only if its token is valid, its route is
-// known, and every model that it names is the token's. It answers model lists
-// itself, and refuses in the error shape of the client's protocol.
+// known, and the token grants every model that it names. It answers model lists
+// itself, and refuses in the error shape of the client's API.
 //
 // next gets a copy of the request without the client's credentials. Its body is
-// the client's, byte for byte, except that one without a model is given the
-// token's.
+// the client's, byte for byte, except that a compressed one is inflated, and one
+// without a model is given the token's default.
+//
+// A browser's CORS preflight has no token. It goes to next without a body or a query.
 func (a *Authorizer) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		match, known := a.routes.Match(r)
-		format := route.FormatOf(r)
-		if known {
-			format = match.Format
-		}
-		if refusal := a.serve(w, r, match, known && !match.Unclean, next); refusal != nil {
-			reply.Error(w, format, refusal.Status, refusal.Message)
+		route, _ := a.routes.Match(r.Method, r)
+		q := a.reader.Begin(w, r, route)
+		defer q.End()
+
+		out, refusal := a.admit(q, r)
+		switch {
+		case refusal != nil:
+			q.Refuse(q.Guard, r, refusal.Status, refusal.Message)
+		case out == nil: // it has been answered
+		case upgrades(out):
+			next.ServeHTTP(w, out) // which will want to hijack w
+		default:
+			next.ServeHTTP(q.Guard, out)
 		}
 	})
 }
 
-func (a *Authorizer) serve(w http.ResponseWriter, r *http.Request, match route.Match, known bool, next http.Handler) *Refusal {
-	token, why := findToken(r.Header, a.config.TokenHeaders)
-	if known && match.Model == route.Anonymous && (match.AllowUpgrade || !upgrades(r)) {
-		next.ServeHTTP(w, a.forwarded(r.Context(), r, match, token))
-		return nil
+// admit returns the request to pass on or why there is none, or else answers r itself.
+func (a *Authorizer) admit(q *inbound.Request, r *http.Request) (*http.Request, *Refusal) {
+	if meter, inside := r.Context().Value(inbound.MeterKey{}).(inbound.Meter); inside && meter.Misplaced() {
+		return nil, a.refuse(insideMeter)
+	}
+	if q.Route.Entry == nil && isPreflight(r) {
+		return a.admitPreflight(q, r)
+	}
+
+	route := q.Route
+	known := route.Entry != nil && !route.Unclean
+	token, why := a.findToken(r, route)
+	if known && route.Model == request.Anonymous && (route.AllowUpgrade || !upgrades(r)) {
+		if route.Action == dialect.Heartbeat {
+			q.Guard.DropBody(r)
+			return nil, nil
+		}
+		return a.forwarded(r.Context(), q, r, token), nil
 	}
 	if why != admitted {
-		return a.refuse(why)
+		return nil, a.refuse(why)
 	}
 
-	var id Identity
+	passed := &admission{Context: r.Context(), request: q}
 	hash := tokenstore.HashToken(token)
-	switch why := a.identify(r.Context(), hash, &id, true); {
+	why = a.identify(r.Context(), hash, &passed.identity, true)
+	switch {
 	case why != admitted:
-		return a.refuse(why)
+		return nil, a.refuse(why)
 	case !known:
-		return a.refuse(unknownRoute)
-	case upgrades(r) && !match.AllowUpgrade:
-		return a.refuse(upgradeRequested)
-	case match.Action == ActionModels:
-		return a.listModels(w, match, id)
+		return nil, a.refuse(unknownRoute)
+	case upgrades(r) && !route.AllowUpgrade:
+		return nil, a.refuse(upgradeRequested)
+	case route.Action == dialect.Models:
+		return nil, a.listModels(q, r, passed.identity)
 	}
 
-	asked, err := request.Read(r, match, a.config.MaxBodyBytes)
-	if err != nil {
-		refusal := a.refuse(unreadableRequest)
-		refusal.Status, refusal.Message = err.Status, err.Message
-		return refusal
+	if err := a.reader.Load(q, r, binary.LittleEndian.Uint64(hash[:])); err != nil {
+		return nil, a.refuseUnreadable(err)
 	}
-	if match.HasBody() {
+	if route.Model.HasBody() {
 		// The client chose how long its body took, and may have lost its token since.
-		if why := a.identify(r.Context(), hash, &id, false); why != admitted {
-			return a.refuse(why)
+		if why := a.identify(r.Context(), hash, &passed.identity, false); why != admitted {
+			return nil, a.refuse(why)
 		}
 	}
-
-	ctx := request.NewContext(context.WithValue(r.Context(), identityKey{}, id), asked)
-	out := a.forwarded(ctx, r, match, token)
-	asked.Grant(out, id.Model)
-	if why := a.authorizeAll(id, asked); why != admitted {
-		return a.refuse(why)
+	out := a.forwarded(passed, q, r, token)
+	if refusal := a.checkRequest(q, r, out, &passed.identity); refusal != nil {
+		return nil, refusal
 	}
-	asked.Attach(out)
-	next.ServeHTTP(w, out)
+	q.Attach(out)
+	return out, nil
+}
+
+// checkRequest holds what r asks for against what id grants. out is the copy to pass on.
+func (a *Authorizer) checkRequest(q *inbound.Request, r, out *http.Request, id *Identity) *Refusal {
+	route := q.Route
+	foreign := false
+	check := func(model string) { foreign = foreign || !a.config.AllowAnyModel && !id.allowsIn(route.Dialect, model) }
+	if err := q.Scan(r, check); err != nil {
+		return a.refuseUnreadable(err)
+	}
+
+	anyModel := a.config.AllowAnyModel || id.Models.Any()
+	switch {
+	case q.Model != "":
+		check(q.Model)
+	case !route.Model.HasBody() || route.Default == dialect.Optional:
+	case id.Model != "" && route.Default == dialect.Assume:
+		q.Model = id.Model
+	case id.Model != "":
+		q.SetModel(out, id.Model)
+	case a.config.AllowAnyModel, anyModel && route.Default == dialect.Assume:
+	case id.Models != tokenstore.Models{}:
+		return a.refuse(noModel)
+	default:
+		foreign = true // the token grants nothing
+	}
+
+	switch {
+	case route.Action == dialect.Manifest:
+		return a.refuse(manifestHidden)
+	case foreign, q.Indirect && !anyModel:
+		return a.refuse(otherModel)
+	case q.Background && !route.AllowBackground:
+		return a.refuse(backgroundRequested)
+	case q.OtherAccount:
+		return a.refuse(otherAccount)
+	case q.HidesUsage:
+		return a.refuse(hiddenUsage)
+	}
 	return nil
 }
 
 // forwarded returns the copy of r that the next handler gets.
-func (a *Authorizer) forwarded(ctx context.Context, r *http.Request, match route.Match, token string) *http.Request {
+func (a *Authorizer) forwarded(ctx context.Context, q *inbound.Request, r *http.Request, token string) *http.Request {
 	out := r.WithContext(ctx)
-	a.stripCredentials(out, token)
-	if !match.AllowUpgrade {
+	out.Body = q.Guard.Body()
+	a.stripCredentials(out, token, q.Route.Dialect)
+	if !q.Route.AllowUpgrade {
 		delete(out.Header, "Upgrade")
 	}
 	return out
@@ -106,34 +154,40 @@ func upgrades(r *http.Request) bool {
 	})
 }
 
-func (a *Authorizer) authorizeAll(id Identity, asked *request.Request) reason {
-	if why := a.authorize(id, asked.Action, asked.Model); why != admitted {
-		return why
-	}
-	for _, model := range asked.Others {
-		if why := a.authorize(id, ActionChat, model); why != admitted {
-			return why
-		}
-	}
-	switch {
-	case asked.Indirect && !a.config.AllowAnyModel:
-		return otherModel
-	case asked.Background && !asked.AllowBackground:
-		return backgroundRequested
-	}
-	return admitted
+const preflightMethod = "Access-Control-Request-Method"
+
+func isPreflight(r *http.Request) bool {
+	return r.Method == http.MethodOptions && r.Header.Get("Origin") != "" && r.Header.Get(preflightMethod) != ""
 }
 
-func (a *Authorizer) listModels(w http.ResponseWriter, match route.Match, id Identity) *Refusal {
-	var ids []string
-	for _, model := range a.VisibleModels(id, nil) {
-		ids = append(ids, model.ID)
+// admitPreflight passes on what CORS needs of a preflight for a known route, and nothing else:
+// whoever sent it has shown no token.
+func (a *Authorizer) admitPreflight(q *inbound.Request, r *http.Request) (*http.Request, *Refusal) {
+	route, known := a.routes.Match(strings.ToUpper(r.Header.Get(preflightMethod)), r)
+	if !known || route.Unclean {
+		return nil, a.refuse(unknownRoute)
 	}
+	q.Guard.DropBody(r)
+	out := r.WithContext(r.Context())
+	out.Header = http.Header{}
+	for name, values := range r.Header {
+		if name == "Origin" || name == "User-Agent" || strings.HasPrefix(name, "Access-Control-Request-") {
+			out.Header[name] = slices.Clip(values)
+		}
+	}
+	out.Body, out.GetBody, out.ContentLength, out.TransferEncoding, out.Trailer = http.NoBody, nil, 0, nil, nil
+	request.SetQuery(out, "")
+	return out, nil
+}
+
+func (a *Authorizer) listModels(q *inbound.Request, r *http.Request, id Identity) *Refusal {
+	api, model := q.Route.Dialect, q.Route.PathModel
+	q.Guard.DropBody(r)
 	switch {
-	case match.Model != route.InPath:
-		reply.Models(w, match.Format, ids)
-	case slices.Contains(ids, match.PathModel):
-		reply.Model(w, match.PathModel)
+	case q.Route.Model != request.InPath:
+		dialect.Reply(q.Guard, http.StatusOK, api.Models(r, visible(id, a.config.KnownModels)))
+	case id.allowsIn(api, model):
+		dialect.Reply(q.Guard, http.StatusOK, api.Model(r, model))
 	case a.config.AllowAnyModel:
 		return &Refusal{http.StatusNotFound, "model not listed for this token"}
 	default:

@@ -241,7 +241,7 @@ func TestBodyLimits(t *testing.T) {
 			assert.EqualValues(t, size, out.next.ContentLength)
 		}
 	}
-	serve(auth, newRequest(chat, `{}`, "Content-Encoding", "gzip")).assertRefused(t, 415)
+	serve(auth, newRequest(chat, `{}`, "Content-Encoding", "br")).assertRefused(t, 415)
 
 	cut := newRequest(chat, `{}`)
 	cut.Body = io.NopCloser(io.MultiReader(cut.Body, iotest.ErrReader(io.ErrUnexpectedEOF)))
@@ -257,4 +257,21 @@ func TestAClaimedLengthReservesNoMemory(t *testing.T) {
 	serve(auth, r).assertRefused(t, 400)
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+}
+
+func TestAPreflightPassesWithNothingForAModel(t *testing.T) {
+	auth, _ := setUp(t, authorizer.Config{})
+	preflight := func(path, method string) outcome {
+		return serve(auth, newRequest("OPTIONS "+path, `{"model":"B"}`, "Authorization", "", "X-Http-Method-Override", "POST",
+			"Origin", "https://app.example", "Access-Control-Request-Method", method, "Access-Control-Request-Headers", "authorization"))
+	}
+	out := preflight("/v1/chat/completions?model=B", "POST")
+	require.NotNil(t, out.next)
+	assert.Equal(t, "OPTIONS /v1/chat/completions", out.next.Method+" "+out.next.URL.String())
+	assert.Empty(t, out.body)
+	assert.Len(t, out.next.Header, 3)
+
+	preflight("/v1/files", "POST").assertRefused(t, 403)
+	preflight("/v1/chat/completions", "DELETE").assertRefused(t, 403)
+	preflight("/v1/chat/completions", "").assertRefused(t, 401)
 }

@@ -3,9 +3,9 @@ package authorizer
 import (
 	"net/http"
 
-	"github.com/tollgate/tollgate/internal/reply"
+	"github.com/tollgate/tollgate/internal/dialect"
+	"github.com/tollgate/tollgate/internal/inbound"
 	"github.com/tollgate/tollgate/internal/request"
-	"github.com/tollgate/tollgate/internal/route"
 )
 
 // Refusal is the only error that [Authorizer.Identify] and [Authorizer.Authorize]
@@ -35,7 +35,12 @@ const (
 	unknownRoute
 	upgradeRequested
 	backgroundRequested
+	otherAccount
+	hiddenUsage
+	noModel
 	unreadableRequest
+	noBodyMemory
+	insideMeter
 	reasonCount
 )
 
@@ -61,7 +66,12 @@ var reasons = [reasonCount]struct {
 	unknownRoute:        {"unknown_route", forbidden("route not available with token auth")},
 	upgradeRequested:    {"upgrade", forbidden("upgrades are not available with token auth")},
 	backgroundRequested: {"background", forbidden("background responses are not available with token auth")},
+	otherAccount:        {"other_account", forbidden("a request cannot choose who pays with token auth")},
+	hiddenUsage:         {"hidden_usage", forbidden("a request cannot choose the fields of its answer with token auth")},
+	noModel:             {"no_model", Refusal{http.StatusBadRequest, "invalid request: it must name a model, since this token has no default"}},
 	unreadableRequest:   {name: "unreadable_request"}, // the refusal gives the cause
+	noBodyMemory:        {name: "body_memory"},
+	insideMeter:         {"inside_meter", Refusal{http.StatusInternalServerError, inbound.MisplacedMeter}},
 }
 
 // refuse counts and logs a refusal, and returns it.
@@ -72,13 +82,23 @@ func (a *Authorizer) refuse(why reason) *Refusal {
 	return &refusal
 }
 
+func (a *Authorizer) refuseUnreadable(err *request.Error) *Refusal {
+	why := unreadableRequest
+	if err.Status == http.StatusServiceUnavailable {
+		why = noBodyMemory
+	}
+	refusal := a.refuse(why)
+	refusal.Status, refusal.Message = err.Status, err.Message
+	return refusal
+}
+
 // Refuse answers r with an error that its client's SDK can parse. It is for the
 // refusals and failures of your own handlers, such as a ReverseProxy's ErrorHandler:
 // Ollama's client takes an error without a body for a success.
 func Refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
-	format := route.FormatOf(r)
-	if asked, _ := request.Resume(r); asked != nil {
-		format = asked.Format
+	var route dialect.Match
+	if q := inbound.FromContext(r.Context()); q != nil {
+		route = q.Route
 	}
-	reply.Error(w, format, status, message)
+	route.API(r).Refuse(w, status, message)
 }

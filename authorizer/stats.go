@@ -14,8 +14,9 @@ type Stats struct {
 	// CacheSize is the number of tokens cached now.
 	CacheSize int
 	// Refusals counts by reason: no_token, several_tokens, unknown_token,
-	// expired_token, store_unavailable, request_cancelled, other_model, manifest,
-	// unknown_route, upgrade, background and unreadable_request.
+	// expired_token, store_unavailable, request_cancelled, other_model, no_model,
+	// manifest, unknown_route, upgrade, background, other_account, hidden_usage,
+	// unreadable_request, body_memory and inside_meter.
 	Refusals map[string]int64
 }
 

@@ -2,16 +2,36 @@ package authorizer
 
 import (
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/tollgate/tollgate/internal/dialect"
 	"github.com/tollgate/tollgate/internal/request"
 )
 
-// findToken returns the one token in the named headers. Each header is a list of
+// findToken returns the token of r. The places where only some providers' SDKs put a key count
+// if the usual ones are empty, so a key that rides along in one of them does no harm.
+func (a *Authorizer) findToken(r *http.Request, route dialect.Match) (string, reason) {
+	token, why := tokenInHeaders(r.Header, a.config.TokenHeaders)
+	if why != noToken || a.otherHeaders == nil {
+		return token, why
+	}
+	token, why = tokenInHeaders(r.Header, a.otherHeaders)
+	if why != noToken || r.URL == nil || r.URL.RawQuery == "" {
+		return token, why
+	}
+	api := route.API(r)
+	if api.TokenParameter == "" {
+		return "", noToken
+	}
+	return tokenInHeaders(http.Header(r.URL.Query()), []string{api.TokenParameter})
+}
+
+// tokenInHeaders returns the one token in the named headers. Each header is a list of
 // comma-separated elements, and may be sent more than once.
-func findToken(header http.Header, names []string) (string, reason) {
+func tokenInHeaders(header http.Header, names []string) (string, reason) {
 	var token string
 	for _, name := range names {
 		for _, list := range header[name] {
@@ -22,7 +42,7 @@ func findToken(header http.Header, names []string) (string, reason) {
 				} else {
 					list = ""
 				}
-				element = trimBlanks(element)
+				element = textproto.TrimString(element)
 				if name == "Authorization" {
 					element = bearer(element)
 				}
@@ -52,30 +72,12 @@ func bearer(credential string) string {
 	if name != scheme && !strings.EqualFold(name, scheme) || rest[0] != ' ' && rest[0] != '\t' {
 		return ""
 	}
-	return trimBlanks(rest)
+	return textproto.TrimString(rest)
 }
 
-// trimBlanks removes what HTTP counts as white space. Unlike strings.Trim it is inlined.
-func trimBlanks(s string) string {
-	for s != "" && (s[0] == ' ' || s[0] == '\t') {
-		s = s[1:]
-	}
-	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
-		s = s[:len(s)-1]
-	}
-	return s
-}
-
-// accountHeaders say who the client is to a provider. Upstream, the proxy's own
-// account counts.
-var accountHeaders = []string{
-	"Authorization", "Proxy-Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key",
-	"Openai-Organization", "Openai-Project",
-}
-
-// stripCredentials gives out, a shallow copy of a request, headers and a query of
-// its own that hold no credential, nor the token in any other place.
-func (a *Authorizer) stripCredentials(out *http.Request, token string) {
+// stripCredentials gives out, a shallow copy of a request, headers and a query of its own. They
+// hold no credential, nothing that chooses an account, and the token in no other place.
+func (a *Authorizer) stripCredentials(out *http.Request, token string, api *dialect.Dialect) {
 	// A short token, as tests use, turns up inside other values by chance.
 	const unmistakable = 16
 	holdsToken := func(value string) bool {
@@ -87,8 +89,7 @@ func (a *Authorizer) stripCredentials(out *http.Request, token string) {
 
 	header := make(http.Header, len(out.Header))
 	for name, values := range out.Header {
-		if !slices.Contains(accountHeaders, name) && !slices.Contains(a.config.TokenHeaders, name) &&
-			!slices.ContainsFunc(values, holdsToken) {
+		if !a.stripped[name] && !slices.ContainsFunc(values, holdsToken) {
 			header[name] = slices.Clip(values)
 		}
 	}
@@ -100,7 +101,7 @@ func (a *Authorizer) stripCredentials(out *http.Request, token string) {
 	kept := slices.DeleteFunc(strings.Split(out.URL.RawQuery, "&"), func(parameter string) bool {
 		parameter, _ = url.QueryUnescape(parameter)
 		name, value, _ := strings.Cut(parameter, "=")
-		return name == "key" || holdsToken(value)
+		return name == "key" || holdsToken(value) || api.DropParameter != nil && api.DropParameter(name, value)
 	})
 	request.SetQuery(out, strings.Join(kept, "&"))
 }

@@ -2,13 +2,13 @@ package meter
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/tollgate/tollgate/authorizer"
-	"github.com/tollgate/tollgate/internal/answer"
-	"github.com/tollgate/tollgate/internal/request"
+	"github.com/tollgate/tollgate/internal/response"
 	"github.com/tollgate/tollgate/usagestore"
 )
 
@@ -19,143 +19,173 @@ const UsageEstimated = "usage_estimated"
 // statusClientLeft is what proxies log for a client that left before the answer began.
 const statusClientLeft = 499
 
-// ending is how an answer ended.
-type ending int
-
-const (
-	completed ending = iota
-	abandoned        // the client left, and the drain ran out
-	aborted          // the handler panicked, as a ReverseProxy does when its upstream breaks off
+// Further causes for which an answer ends early.
+var (
+	errAborted = errors.New("the answer broke off") // the handler panicked, as a ReverseProxy does then
+	errKilled  = errors.New("the proxy stopped")
 )
 
-// record stores the exchange's event, once.
-func (x *exchange) record(how ending) {
-	if x.recorded {
-		return
-	}
-	x.recorded = true
+// draft is an event in the making, and what is known of its request at one moment.
+type draft struct {
+	*exchange
+	event usagestore.Event
 
-	var usage answer.Usage
-	if x.answer != nil {
-		usage = x.answer.Usage()
-	} else {
-		usage.InputMissing = true
-	}
-	id, _ := authorizer.FromContext(x.request.Context())
-	event := usagestore.Event{
-		CreatedAt:        time.Now(),
-		RequestID:        x.id,
-		APIFormat:        x.asked.Format,
-		Endpoint:         x.request.URL.Path,
-		APIKeyID:         id.KeyID,
-		Provider:         id.Provider,
-		Model:            cmp.Or(usage.Model, x.asked.Model),
-		RequestedModel:   x.asked.Model,
-		DurationMS:       time.Since(x.started).Milliseconds(),
-		InputTokens:      usage.Input,
-		OutputTokens:     usage.Output,
-		ToolCalls:        usage.ToolCalls,
-		CachedTokens:     usage.CacheRead,
-		CacheWriteTokens: usage.CacheWrite,
-		AudioSeconds:     usage.AudioSeconds,
-	}
-	if x.answer != nil && x.answer.Streaming() {
-		event.ContentBytes = new(usage.ContentBytes)
-	}
-	if x.judge(&event, &usage, how) {
-		x.estimate(&event, &usage)
-		if x.asked.Documents {
-			event.Documents = new(x.asked.DocumentCount)
-		}
-	}
-	event.TotalTokens = event.InputTokens + event.OutputTokens
-	x.meter.store(x.request, &event)
+	attribution  Attribution
+	status       int
+	usage        response.Usage
+	streamed     bool
+	showsThought bool
+	hidden       int64 // tokens of reasoning, by the pace of the stream
+
+	estimated bool
+	// unpriced is the model, if any, for which there is no price.
+	unpriced *string
 }
 
-// judge sets the event's status and error, and reports whether the model did work
-// that is to be billed even if its usage never came.
-func (x *exchange) judge(event *usagestore.Event, usage *answer.Usage, how ending) (worked bool) {
-	event.StatusCode = cmp.Or(x.status, http.StatusOK)
-	// A handler whose upstream was cancelled writes nothing, or an error of its own.
-	cancelled := x.drain.cutOff() && (x.status == 0 || x.status >= http.StatusInternalServerError)
-	switch {
-	case cancelled:
-		event.StatusCode, event.ErrorMessage = statusClientLeft, "the client left before the answer began"
-		return true
-	case how == aborted && x.status == 0:
-		event.StatusCode = http.StatusInternalServerError
-		event.ErrorType, event.ErrorMessage = "aborted", "the handler panicked"
-		return false
-	case usage.Failed || !succeeded(x.status):
-		event.ErrorType = cmp.Or(usage.FailureType, "upstream_error")
-		event.ErrorMessage = cmp.Or(usage.FailureMessage, "the upstream reported an error")
-		if x.status == http.StatusUnauthorized || x.status == http.StatusForbidden {
-			event.ErrorMessage = http.StatusText(x.status) // the upstream's may quote a key
+// record stores the exchange's event, once. cause is why the answer has ended early, or nil.
+func (x *exchange) record(cause error) {
+	x.recording.Do(func() {
+		m, d := x.meter, x.draft(cause)
+		event := &d.event
+		if m.config.Amend != nil {
+			cost, pricing := event.CostTotalUSD, event.Pricing
+			m.guard("Amend", event, func() { m.config.Amend(x.request, event) })
+			if event.CostTotalUSD != cost && event.Pricing == pricing {
+				event.Pricing, d.unpriced = "amended", nil
+			}
 		}
-		return succeeded(x.status) && usage.GeneratedBytes > 0
-	case how == aborted:
-		event.ErrorType, event.ErrorMessage = "aborted", "the answer broke off"
-		return true
-	case how == abandoned:
-		event.ErrorMessage = "the client left before the answer ended"
+		m.count(d)
+		m.store(x.storeContext, event)
+	})
+}
+
+// interruptedEvent is the event to recover should the process die now.
+func (x *exchange) interruptedEvent() usagestore.Event { return x.draft(errKilled).event }
+
+func (x *exchange) draft(cause error) *draft {
+	d, now := &draft{exchange: x}, time.Now()
+	x.mu.Lock()
+	d.attribution, d.status = x.attribution, x.status
+	d.usage.InputMissing = true
+	thinking := false
+	if x.answer != nil {
+		d.usage, d.streamed = x.answer.Usage(), x.answer.Streaming()
+		d.showsThought, thinking = x.answer.ShowsReasoning(), x.answer.Thinking()
 	}
-	event.OK = true
+	if x.inbound.Reasoning || d.showsThought {
+		d.hidden = x.pace.hiddenTokens(now, thinking)
+	}
+	x.mu.Unlock()
+
+	q := x.inbound
+	d.event = usagestore.Event{
+		CreatedAt:      now,
+		RequestID:      x.id,
+		APIFormat:      q.Route.Format,
+		Endpoint:       x.request.URL.Path,
+		APIKeyID:       x.keyID,
+		EndUser:        q.EndUser,
+		Provider:       d.attribution.Provider,
+		Model:          cmp.Or(d.usage.Model, d.attribution.Model, q.Model),
+		RequestedModel: q.Model,
+		DurationMS:     now.Sub(x.started).Milliseconds(),
+		ToolCalls:      d.usage.ToolCalls,
+	}
+	worked := d.setOutcome(cause)
+	quote := d.findPrice()
+	if worked {
+		d.completeUsage(cause, &quote)
+	}
+	d.setCounts()
+	d.setCosts(&quote)
+
+	if d.estimated {
+		d.event.ErrorType = UsageEstimated
+		d.event.ErrorMessage = cmp.Or(d.event.ErrorMessage, "the answer did not report its usage")
+	}
+	d.nameUpstreamCode()
+	return d
+}
+
+// setOutcome sets the event's status and error, and reports whether the model did work that is
+// to be billed even if its usage never came.
+func (d *draft) setOutcome(cause error) (worked bool) {
+	e, usage := &d.event, &d.usage
+	e.StatusCode = cmp.Or(d.status, http.StatusOK)
+	early, stopped := endings[cause]
+	// A handler whose upstream was cancelled writes nothing, or an error of its own.
+	unanswered := d.status == 0 || d.status >= http.StatusInternalServerError && early.cancels
+
+	switch {
+	case errors.Is(cause, errAborted) && d.status == 0:
+		e.StatusCode, e.ErrorType, e.ErrorMessage = http.StatusInternalServerError, "aborted", "the handler panicked"
+		return false
+	case stopped && unanswered:
+		e.StatusCode, e.ErrorType, e.ErrorMessage = early.status, early.kind, cause.Error()+" before the answer began"
+		usage.InputMissing, usage.Failed = true, false
+	case usage.Failed || !succeeded(d.status):
+		e.ErrorType = cmp.Or(usage.FailureType, usage.FailureCode, "upstream_error")
+		e.ErrorMessage = cmp.Or(usage.FailureMessage, "the upstream reported an error")
+		if d.status == http.StatusUnauthorized || d.status == http.StatusForbidden {
+			e.ErrorMessage = http.StatusText(d.status) // the upstream's may quote a key
+		}
+		return succeeded(d.status) && (usage.GeneratedBytes > 0 || d.showsThought)
+	case errors.Is(cause, errAborted):
+		e.ErrorType, e.ErrorMessage = "aborted", cause.Error()
+	case stopped:
+		e.OK, e.ErrorType, e.ErrorMessage = early.kind == "", early.kind, cause.Error()+" before the answer ended"
+	case d.streamed && !usage.Complete && !d.inbound.Route.OpenEnded:
+		e.ErrorType, e.ErrorMessage = "incomplete", "the stream ended before its last event"
+	default:
+		e.OK = true
+	}
 	return true
 }
 
-// estimate fills in the counts that the answer did not report.
-func (x *exchange) estimate(event *usagestore.Event, usage *answer.Usage) {
-	if !usage.InputMissing && !usage.OutputMissing {
+// endings describes the causes for which we stop listening to an answer.
+var endings = map[error]struct {
+	status  int    // if no answer had begun
+	kind    string // the ErrorType; without one, the answer counts as a success so far
+	cancels bool   // the handler has been told
+}{
+	errClientLeft: {statusClientLeft, "", true},
+	errTimedOut:   {http.StatusGatewayTimeout, "timeout", true},
+	errCutOff:     {http.StatusServiceUnavailable, "shutdown", false}, // its handler's error is not let through
+	errKilled:     {http.StatusServiceUnavailable, "interrupted", false},
+}
+
+// nameUpstreamCode puts the codes of an error inside an answer before its message, since neither
+// the status nor, for an estimate, the ErrorType tells them.
+func (d *draft) nameUpstreamCode() {
+	if !d.usage.Failed || !succeeded(d.status) {
 		return
 	}
-	if usage.InputMissing {
-		event.InputTokens = tokensIn(x.asked.TextBytes())
-	}
-	if usage.OutputMissing {
-		event.OutputTokens = max(event.OutputTokens, tokensIn(usage.GeneratedBytes))
-	}
-	event.ErrorType = UsageEstimated
-	event.ErrorMessage = cmp.Or(event.ErrorMessage, "the answer did not report its usage")
-	x.meter.counts.estimated.Add(1)
-}
-
-func tokensIn(textBytes int64) int64 {
-	return max((textBytes+request.BytesPerToken-1)/request.BytesPerToken, 1)
-}
-
-// store prices, amends and stores an event. Whatever fails, the client is unaffected
-// and the event is not lost in silence.
-func (m *Meter) store(r *http.Request, event *usagestore.Event) {
-	m.counts.events.Add(1)
-	priced := false
-	m.guard("Price", event, func() { priced = m.price(event) })
-	if m.config.Amend != nil {
-		m.guard("Amend", event, func() { m.config.Amend(r, event) })
-	}
-	if !priced && event.CostTotalUSD == 0 && (event.OK || event.TotalTokens > 0) {
-		m.noteUnpriced(event)
-	}
-	if event.APIKeyID == "" {
-		m.noteUnattributed()
-	}
-
-	stored := false
-	m.guard("Store", event, func() {
-		_, err := m.config.Store.Store(context.WithoutCancel(r.Context()), *event)
-		if stored = err == nil; !stored {
-			m.config.Logger.Error("usage event lost", "request_id", event.RequestID, "error", err, "event", *event)
-		}
+	codes := slices.DeleteFunc(slices.Compact([]string{d.usage.FailureType, d.usage.FailureCode}), func(code string) bool {
+		return code == "" || code == d.event.ErrorType
 	})
-	if !stored {
-		m.counts.lost.Add(1)
-	}
+	d.event.ErrorMessage = strings.Join(append(codes, d.event.ErrorMessage), ": ")
 }
 
-func (m *Meter) guard(name string, event *usagestore.Event, call func()) {
-	defer func() {
-		if p := recover(); p != nil {
-			m.config.Logger.Error("meter: Config."+name+" panicked", "panic", p, "event", *event)
-		}
-	}()
-	call()
+// setCounts adds the answer's steps up.
+func (d *draft) setCounts() {
+	e, u := &d.event, &d.usage
+	e.InputTokens, e.OutputTokens = u.Input, u.Output
+	read, written := u.CacheRead, u.CacheWrite
+	for _, step := range u.Steps {
+		e.InputTokens, e.OutputTokens = e.InputTokens+step.Input, e.OutputTokens+step.Output
+		read, written = read+step.CacheRead, written+step.CacheWrite
+	}
+	e.TotalTokens = e.InputTokens + e.OutputTokens
+	e.CachedTokens = measured(read, u.HasCacheRead || read > 0)
+	e.CacheWriteTokens = measured(written, u.HasCacheWrite || written > 0)
+	e.AudioSeconds = measured(u.AudioSeconds, u.HasSeconds)
+	e.ContentBytes = measured(u.ContentBytes, d.streamed)
+}
+
+// measured returns the value of a column in which NULL means "not measured".
+func measured[N int64 | float64](n N, known bool) *N {
+	if !known {
+		return nil
+	}
+	return new(n)
 }

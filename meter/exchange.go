@@ -1,181 +1,148 @@
 package meter
 
 import (
+	"context"
+	"errors"
+	"maps"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
-	"github.com/tollgate/tollgate/internal/answer"
+	"github.com/tollgate/tollgate/authorizer"
+	"github.com/tollgate/tollgate/internal/inbound"
 	"github.com/tollgate/tollgate/internal/request"
+	"github.com/tollgate/tollgate/internal/response"
 	"github.com/tollgate/tollgate/usagestore"
-)
-
-const (
-	requestIDHeader         = "X-Request-Id"
-	upstreamRequestIDHeader = "X-Upstream-Request-Id"
 )
 
 // exchange is one metered request, and the ResponseWriter that its handler gets.
 type exchange struct {
-	meter   *Meter
-	client  http.ResponseWriter
-	request *http.Request
-	asked   *request.Request
-	id      string
-	started time.Time
-	drain   drain
+	meter      *Meter
+	request    *http.Request
+	inbound    *inbound.Request
+	id, keyID  string
+	identified bool // by an authorizer
+	started    time.Time
 
-	withhold bool // the usage chunk is ours, not the client's
+	drain        drain
+	storeContext context.Context
+	relay
 
-	// These are set with the final status.
-	status   int
-	answer   *answer.Reader
-	inflater *inflater // if the answer is gzipped
-	due      int64     // what is left of its Content-Length, or negative
+	recording sync.Once
+	measuring sync.Once
+	textBytes int64 // of the request; set by measuring
 
-	clientGone bool // a write has failed
-	recorded   bool
+	// The handler's goroutine changes these. A shutdown and the store's notes read them too.
+	mu          sync.Mutex
+	attribution Attribution
+	status      int              // zero until the answer begins
+	answer      *response.Reader // set with status
+	pace        pace
 }
 
-func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, asked *request.Request, started time.Time) *exchange {
-	x := &exchange{meter: m, client: w, request: r, asked: asked, id: usagestore.NewRequestID(), started: started}
-	x.withhold = asked.AskForUsage()
-	x.drain.watch(r.Context(), m.config.DrainTimeout)
-	w.Header()[requestIDHeader] = []string{x.id}
+func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, q *inbound.Request, started time.Time) *exchange {
+	id, identified := authorizer.FromContext(r.Context())
+	x := &exchange{meter: m, request: r, inbound: q, id: usagestore.NewRequestID(), identified: identified, started: started}
+	x.client, x.pace.last = w, started
+	x.attribution = Attribution{KeyID: id.KeyID, Provider: id.Provider, Region: q.Route.Region, RequestedModel: q.Model}
+	if m.config.Attribute != nil {
+		m.config.Attribute(r, &x.attribution)
+	}
+	x.keyID = x.attribution.KeyID
+
+	x.storeContext = context.WithoutCancel(r.Context())
+	x.drain.ctx, x.drain.cancel = context.WithCancelCause(context.WithValue(x.storeContext, inbound.MeterKey{}, x))
 	return x
 }
 
-// Header implements http.ResponseWriter.
-func (x *exchange) Header() http.Header { return x.client.Header() }
+// run calls the handler.
+func (x *exchange) run(next http.Handler) {
+	x.drain.watch(x.request.Context(), func() { x.clientLeft(x.request.Context().Err()) })
+	x.Header()[requestIDHeader] = []string{x.id}
 
-// Unwrap serves http.ResponseController.
-func (x *exchange) Unwrap() http.ResponseWriter { return x.client }
-
-// WriteHeader implements http.ResponseWriter.
-func (x *exchange) WriteHeader(status int) {
-	if x.status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
-		x.begin(status)
-	}
-	x.client.WriteHeader(status)
-}
-
-// begin prepares for the body.
-func (x *exchange) begin(status int) {
-	header := x.Header()
-	if ids := header[requestIDHeader]; len(ids) != 1 || ids[0] != x.id {
-		if theirs := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == x.id }); len(theirs) > 0 {
-			header[upstreamRequestIDHeader] = theirs
+	asked := x.inbound.Request // a copy, since a retry may come this way again
+	if x.mayAskForUsage() && asked.AskForUsage() {
+		if !x.tryUsageOption(next, x.outgoing(&asked)) {
+			return
 		}
-		header[requestIDHeader] = []string{x.id}
+		asked = x.inbound.Request
 	}
+	next.ServeHTTP(x, x.outgoing(&asked))
+}
 
-	encoding := strings.ToLower(header.Get("Content-Encoding"))
-	if encoding == "gzip" || encoding == "x-gzip" { // although nobody asked for it
-		x.inflater, encoding = newInflater(x.relay), ""
-		header.Del("Content-Encoding")
-	}
-	x.status = status
-	x.answer = answer.NewReader(answer.Options{
-		ContentType:   header.Get("Content-Type"),
-		StreamAsked:   x.asked.Stream && succeeded(status),
-		WithholdUsage: x.withhold,
-		Opaque:        encoding != "" && encoding != "identity",
-	})
-	if x.inflater != nil || x.answer.MayWithhold() {
-		header.Del("Content-Length")
-	}
+// outgoing returns the request for the handler.
+func (x *exchange) outgoing(asked *request.Request) *http.Request {
+	out := x.request.WithContext(x.drain.ctx)
+	out.Header = maps.Clone(out.Header)
+	delete(out.Header, "Accept-Encoding") // http.Transport then inflates for us
+	asked.Attach(out)
+	return out
+}
 
-	x.due = -1
-	if length := header.Get("Content-Length"); length != "" {
-		if n, err := strconv.ParseInt(length, 10, 64); err == nil {
-			x.due = n
-		}
-	}
-	if x.due == 0 || status == http.StatusNoContent { // the header is the whole answer
-		x.record(completed)
+// clientLeft starts the drain. cause is the error of the client's context, or of a write to it.
+func (x *exchange) clientLeft(cause error) {
+	config := &x.meter.config
+	x.mu.Lock()
+	streams := x.inbound.Stream || x.answer != nil && x.answer.Streaming()
+	x.mu.Unlock()
+
+	x.meter.running.abandon(x)
+	switch {
+	case x.timedOut(cause):
+		x.drain.begin(config.DrainTimeout, errTimedOut)
+	case streams:
+		x.drain.begin(config.DrainTimeout, errClientLeft)
+	default:
+		x.drain.begin(config.PlainDrainTimeout, errClientLeft)
 	}
 }
 
-// Write implements http.ResponseWriter. It hides the loss of the client from the
-// handler, which then goes on to the usage.
-func (x *exchange) Write(p []byte) (int, error) {
-	if x.status == 0 {
-		x.begin(http.StatusOK) // net/http sends the header, and may sniff its type
-	}
-	if x.inflater == nil {
-		x.relay(p)
-	} else if err := x.inflater.write(p); err != nil {
-		return 0, err
-	}
-	if x.clientGone && x.drain.cutOff() {
-		return 0, x.drain.ctx.Err() // for a handler that does not watch its context
-	}
-	return len(p), nil
+// timedOut reports whether it was the server, and not the client, that ended the request. A
+// server's WriteTimeout ends the context just as a hang-up does.
+func (x *exchange) timedOut(cause error) bool {
+	server, _ := x.request.Context().Value(http.ServerContextKey).(*http.Server)
+	return errors.Is(cause, context.DeadlineExceeded) || errors.Is(cause, http.ErrHandlerTimeout) ||
+		server != nil && server.WriteTimeout > 0 && time.Since(x.started) >= server.WriteTimeout*99/100
 }
 
-func (x *exchange) relay(p []byte) {
-	if x.recorded && !x.withhold {
-		x.send(p)
-		return
-	}
-	out := x.answer.Scan(p)
-	last := x.due > 0 && int64(len(p)) >= x.due
-	if x.due -= int64(len(p)); last || x.answer.Finished() {
-		x.record(completed)
-	}
-	x.send(out)
-}
-
-func (x *exchange) send(p []byte) {
-	if x.clientGone || len(p) == 0 {
-		return
-	}
-	if _, err := x.client.Write(p); err != nil { //nolint:gosec // relaying is the job
-		x.loseClient()
-	}
-}
-
-func (x *exchange) loseClient() {
-	x.clientGone = true
-	x.drain.begin()
-}
-
-// Flush implements http.Flusher.
-func (x *exchange) Flush() {
-	if x.status == 0 {
-		x.begin(http.StatusOK)
-	}
-	if !x.clientGone {
-		_ = http.NewResponseController(x.client).Flush() // the next write fails too
-	}
+// cutOff ends the request for a shutdown, and returns once its event is stored.
+func (x *exchange) cutOff() {
+	x.drain.cancel(errCutOff)
+	x.inbound.Guard.Interrupt()
+	x.record(x.drain.ended())
 }
 
 // end is called when the handler is done.
 func (x *exchange) end(returned bool) {
-	defer x.drain.stop()
-	how := completed
-	switch {
-	case x.drain.cutOff():
-		how = abandoned
-	case !returned:
-		how = aborted
+	cause := x.drain.ended()
+	if cause == nil && !returned {
+		cause = errAborted
 	}
-	if x.inflater != nil && !x.inflater.close() && how == completed {
-		how = aborted
+	rest, whole := x.closeAnswer()
+	if cause == nil && !whole {
+		cause = errAborted
 	}
-	var rest []byte
-	if x.answer != nil {
-		rest = x.answer.End()
-	}
-	x.record(how)
-	x.send(rest)
+	x.record(cause)
 
-	// A gzip stream that broke off must not reach the client as one that ended well.
-	if returned && how == aborted && x.request.Context().Value(http.ServerContextKey) != nil {
-		panic(http.ErrAbortHandler)
+	cutOff := errors.Is(cause, errCutOff) && !x.finished
+	if !cutOff {
+		x.send(rest)
+	}
+	switch {
+	case !returned:
+	case cutOff && x.status == 0:
+		clear(x.Header())
+		x.Header()[requestIDHeader] = []string{x.id}
+		x.inbound.Refuse(x.client, x.request, errShuttingDown.Status, errShuttingDown.Message)
+	case (cutOff || !whole) && x.request.Context().Value(http.ServerContextKey) != nil:
+		panic(http.ErrAbortHandler) // an answer that broke off must not reach the client as one that ended well
 	}
 }
 
-func succeeded(status int) bool { return status < http.StatusMultipleChoices }
+// Misplaced implements inbound.Meter.
+func (x *exchange) Misplaced() bool {
+	if !x.identified {
+		x.recording.Do(x.meter.noteMisplaced)
+	}
+	return !x.identified
+}

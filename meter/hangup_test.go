@@ -84,20 +84,123 @@ func TestAClientThatHangsUpIsBilled(t *testing.T) {
 	})
 }
 
+// leaving returns a request whose client hangs up after some time.
+func leaving(t *testing.T, after time.Duration, body string) *http.Request {
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(after, cancel)
+	return post(chat, body).WithContext(ctx)
+}
+
+// neverAnswering is a ReverseProxy whose upstream says nothing.
+func neverAnswering(w http.ResponseWriter, r *http.Request) {
+	<-r.Context().Done()
+	w.WriteHeader(http.StatusBadGateway)
+}
+
 func TestHangingUpBeforeTheAnswerDoesNotMakeThePromptFree(t *testing.T) {
+	for _, c := range []struct {
+		config meter.Config
+		body   string
+		drain  time.Duration
+	}{
+		{meter.Config{}, `{"prompt":"12345678","stream":true}`, 5 * time.Second},
+		{meter.Config{}, `{"prompt":"12345678"}`, 10 * time.Minute},
+		{meter.Config{DrainTimeout: time.Second}, `{"prompt":"12345678"}`, time.Second},
+		{meter.Config{DrainTimeout: time.Second, PlainDrainTimeout: time.Hour}, `{"prompt":"12345678"}`, time.Hour},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			chain := newChain(t, c.config)
+			chain.serve(leaving(t, time.Second, c.body), neverAnswering)
+			e := chain.only(t)
+			assert.Equal(t, "A 2+0=2 failed usage_estimated", summary(e))
+			assert.Equal(t, 499, e.StatusCode)
+			assert.Equal(t, (time.Second + c.drain).Milliseconds(), e.DurationMS)
+		})
+	}
+}
+
+func TestAPlainAnswerIsAwaitedAfterItsClientHasLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newChain(t, meter.Config{})
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		c.serve(post(chat, `{"prompt":"12345678"}`).WithContext(ctx), func(w http.ResponseWriter, r *http.Request) {
-			<-r.Context().Done()
-			w.WriteHeader(http.StatusBadGateway)
+		c.serve(leaving(t, time.Second, plainRequest), func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(20 * time.Second)
+			assert.NoError(t, r.Context().Err())
+			answering(jsonType, `{"usage":{"prompt_tokens":7,"completion_tokens":2000}}`)(w, r)
 		})
-		e := c.only(t)
-		assert.Equal(t, "A 2+0=2 failed usage_estimated", summary(e))
-		assert.Equal(t, 499, e.StatusCode)
-		assert.EqualValues(t, 6000, e.DurationMS, "one second, and the drain")
+		assert.Equal(t, "A 7+2000=2007", summary(c.only(t)))
 	})
+}
+
+func TestOneKeysAbandonedRequestsAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, meter.Config{})
+		for range 1000 {
+			go c.serve(leaving(t, time.Second, plainRequest), neverAnswering)
+		}
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, http.StatusTooManyRequests, c.serve(post(chat, plainRequest), nil).Code)
+		time.Sleep(10 * time.Minute)
+		assert.Equal(t, http.StatusOK, c.serve(post(chat, plainRequest), answering(jsonType, plainAnswer)).Code)
+		assert.Equal(t, meter.Stats{Events: 1001, Estimated: 1000, Unpriced: 1001, Refused: 1}, c.meter.Stats())
+	})
+}
+
+func TestTheServersOwnTimeoutIsNoHangUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, meter.Config{})
+		http.TimeoutHandler(c.around(http.HandlerFunc(neverAnswering)), time.Second, "").ServeHTTP(httptest.NewRecorder(), post(chat, plainRequest))
+		time.Sleep(6 * time.Second)
+		e := c.only(t)
+		assert.Equal(t, http.StatusGatewayTimeout, e.StatusCode)
+		assert.Equal(t, "the server's timeout ended the request before the answer began", e.ErrorMessage)
+	})
+
+	c := newChain(t, meter.Config{DrainTimeout: time.Millisecond})
+	server := httptest.NewUnstartedServer(c.around(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for r.Context().Err() == nil {
+			answering(sseType, contentChunk)(w, r)
+		}
+	})))
+	server.Config.WriteTimeout = 200 * time.Millisecond
+	server.Start()
+	response := call(t.Context(), t, server, streamRequest)
+	_, _ = io.Copy(io.Discard, response.Body)
+	require.NoError(t, response.Body.Close())
+	server.Close()
+	assert.False(t, c.only(t).OK)
+	assert.Equal(t, "the server's timeout ended the request before the answer ended", c.only(t).ErrorMessage)
+}
+
+func TestHiddenReasoningIsEstimatedFromTheStreamsPace(t *testing.T) {
+	const shown = `data: {"choices":[{"delta":{"reasoning_details":[{}]}}]}` + "\n\n"
+	for name, c := range map[string]struct {
+		members, opening string
+		perToken         time.Duration
+		want             float64
+	}{
+		"asked for":             {members: `"reasoning_effort":"high"`, perToken: 10 * time.Millisecond, want: 1585},
+		"by a fast model":       {members: `"reasoning":{"effort":"low"}`, perToken: time.Millisecond, want: 1585},
+		"shown":                 {members: `"n":1`, opening: shown, perToken: 10 * time.Millisecond, want: 1585},
+		"neither":               {members: `"n":1`, perToken: 10 * time.Millisecond, want: 585},
+		"turned off":            {members: `"reasoning_effort":"none"`, perToken: 10 * time.Millisecond, want: 585},
+		"up to the cap":         {members: `"reasoning_effort":"high","max_tokens":1,"max_completion_tokens":800`, perToken: 10 * time.Millisecond, want: 800},
+		"a cap that is ignored": {members: `"reasoning_effort":"high","max_tokens":1`, perToken: 10 * time.Millisecond, want: 1585},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			chain := newChain(t, meter.Config{})
+			chain.serve(leaving(t, 1500*c.perToken, `{"stream":true,`+c.members+`}`), func(w http.ResponseWriter, r *http.Request) {
+				answering(sseType, c.opening)(w, r)
+				time.Sleep(1000 * c.perToken)
+				for range 585 {
+					time.Sleep(c.perToken)
+					_, _ = io.WriteString(w, contentChunk)
+				}
+				<-r.Context().Done()
+			})
+			assert.InEpsilon(t, c.want, chain.only(t).OutputTokens, 0.1, name)
+			assert.Equal(t, meter.UsageEstimated, chain.only(t).ErrorType)
+		})
+	}
 }
 
 type brokenClient struct{ http.ResponseWriter }

@@ -1,76 +1,44 @@
 package meter
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
-	"maps"
+	"hash/maphash"
 	"net/http"
 	"time"
 
 	"github.com/tollgate/tollgate/authorizer"
-	"github.com/tollgate/tollgate/internal/reply"
-	"github.com/tollgate/tollgate/internal/request"
-	"github.com/tollgate/tollgate/internal/route"
+	"github.com/tollgate/tollgate/internal/dialect"
+	"github.com/tollgate/tollgate/internal/inbound"
 	"github.com/tollgate/tollgate/usagestore"
 )
 
-// Recorder takes usage events. Every [usagestore.UsageStore] is one.
-type Recorder interface {
-	Store(ctx context.Context, event usagestore.Event) (usagestore.Result, error)
-}
-
-// Config configures a [Meter]. Only Store is required.
-type Config struct {
-	// Store gets the events. If it fails, the event is logged whole.
-	Store Recorder
-	// Price is asked for the model that answered, and then for the one that was
-	// requested. Without a price, an event's costs are zero.
-	Price func(provider, model string) (Price, bool)
-	// DrainTimeout is how long the handler may go on after the client has left.
-	// The default is 5 seconds.
-	DrainTimeout time.Duration
-	// Amend has the last word on each event: its node, its key id, your own pricing.
-	// It gets the request as the meter got it, with its body consumed.
-	Amend func(*http.Request, *usagestore.Event)
-
-	// Routes and MaxBodyBytes are as in [authorizer.Config], for use without the
-	// authorizer. Then a request that has no route passes on, unmetered.
-	Routes       []authorizer.Route
-	MaxBodyBytes int64
-
-	// Logger hears of events that were not stored, priced or attributed. Nil means
-	// [slog.Default].
-	Logger *slog.Logger
-}
-
-// Meter records usage. It is safe for concurrent use, and needs no closing.
+// Meter records usage. It is safe for concurrent use. Stop it with [Meter.Shutdown].
 type Meter struct {
-	config Config
-	routes *route.Table
-	counts counters
+	config  Config
+	tracker usagestore.Tracker // nil unless the store is one
+	routes  *dialect.Table
+	reader  *inbound.Reader
+	running *registry
+	counts  counters
 }
 
 // New returns a meter.
 func New(config Config) (*Meter, error) {
-	switch {
-	case config.Store == nil:
-		return nil, errors.New("meter: Config.Store is required")
-	case config.DrainTimeout < 0:
-		return nil, errors.New("meter: Config.DrainTimeout is negative")
-	case config.MaxBodyBytes < 0:
-		return nil, errors.New("meter: Config.MaxBodyBytes is negative")
-	}
-	routes, err := route.NewTable(config.Routes)
+	config, err := config.resolve()
 	if err != nil {
+		return nil, fmt.Errorf("meter: %w", err)
+	}
+	m := &Meter{config: config, running: newRegistry()}
+	m.tracker, _ = config.Store.(usagestore.Tracker)
+	if m.routes, err = dialect.NewTable(config.Routes); err != nil {
 		return nil, fmt.Errorf("meter: Config.%w", err)
 	}
-	config.DrainTimeout = cmp.Or(config.DrainTimeout, 5*time.Second)
-	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, request.DefaultMaxBodyBytes)
-	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Meter{config: config, routes: routes}, nil
+	limits := inbound.Limits{MaxBodyBytes: config.MaxBodyBytes, MaxBodyMemory: config.MaxBodyMemory, StallTimeout: config.StallTimeout}
+	if m.reader, err = inbound.NewReader(limits); err != nil {
+		return nil, fmt.Errorf("meter: %w", err)
+	}
+	return m, nil
 }
 
 // Middleware records the usage of the requests that next serves, and puts each
@@ -82,50 +50,110 @@ func New(config Config) (*Meter, error) {
 func (m *Meter) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		started := time.Now()
-		asked, ok := m.read(w, r)
-		switch {
-		case !ok:
-			return
-		case asked == nil:
-			next.ServeHTTP(w, r)
-			return
+		q := inbound.FromContext(r.Context())
+		var route dialect.Match
+		if q != nil {
+			route = q.Route
+		} else {
+			route, _ = m.routes.Match(r.Method, r)
 		}
 
-		x := newExchange(m, w, r, asked, started)
-		out := r.WithContext(x.drain.ctx)
-		out.Header = maps.Clone(r.Header)
-		delete(out.Header, "Accept-Encoding") // http.Transport then inflates for us
-		asked.Attach(out)
-
-		returned := false
-		// A ReverseProxy panics when its upstream breaks off. The panic goes on.
-		defer func() { x.end(returned) }()
-		next.ServeHTTP(x, out)
-		returned = true
+		metered := route.Entry != nil && route.Metered()
+		switch {
+		case !metered && !m.running.closed.Load():
+			next.ServeHTTP(w, r)
+		case q != nil && q.IsAttached(r) && metered:
+			m.serve(w, r, q, next, started)
+		default: // there is no authorizer, or the body has been replaced since
+			m.readAndServe(w, r, route, next, started)
+		}
 	})
 }
 
-// read returns what r asks for, or nil if it is not metered. If r cannot be read, it
-// is refused: a body that reads in two ways could turn the metering off.
-func (m *Meter) read(w http.ResponseWriter, r *http.Request) (asked *request.Request, ok bool) {
-	var match route.Match
-	asked, current := request.Resume(r)
-	if asked != nil {
-		match = asked.Match
-	} else {
-		match, _ = m.routes.Match(r)
-	}
-	switch {
-	case match.Entry == nil || !match.Metered():
-		return nil, true
-	case current:
-		return asked, true
+var ownerSeed = maphash.MakeSeed()
+
+// readAndServe refuses a request that cannot be read: a body that reads in two ways could turn
+// the metering off.
+func (m *Meter) readAndServe(w http.ResponseWriter, r *http.Request, route dialect.Match, next http.Handler, started time.Time) {
+	q := m.reader.Begin(w, r, route)
+	defer q.End()
+	if m.running.closed.Load() {
+		m.refuse(q.Guard, r, q, errShuttingDown)
+		return
 	}
 
-	asked, err := request.Read(r, match, m.config.MaxBodyBytes)
-	if err != nil {
-		reply.Error(w, match.Format, err.Status, err.Message)
-		return nil, false
+	id, _ := authorizer.FromContext(r.Context())
+	owner := maphash.Comparable(ownerSeed, [...]string{id.KeyID, r.Header.Get("Authorization"), r.Header.Get("X-Api-Key")})
+	err := m.reader.Load(q, r, owner)
+	if err == nil {
+		err = q.Scan(r, func(string) {})
 	}
-	return asked, true
+	if err != nil {
+		q.Refuse(q.Guard, r, err.Status, err.Message)
+		return
+	}
+	m.serve(q.Guard, r, q, next, started)
+}
+
+// serve runs the handler, unless the request's event could not be kept.
+func (m *Meter) serve(w http.ResponseWriter, r *http.Request, q *inbound.Request, next http.Handler, started time.Time) {
+	x := newExchange(m, w, r, q, started)
+	defer x.drain.stop()
+	if m.tracker != nil {
+		tracked, done, err := m.tracker.Track(x.storeContext, x.interruptedEvent)
+		if err != nil {
+			m.noteNoRoom(err)
+			m.refuse(w, r, q, errNoRoom)
+			return
+		}
+		defer done()
+		x.storeContext = tracked
+	}
+	if refusal := m.running.add(x); refusal != nil {
+		m.refuse(w, r, q, refusal)
+		return
+	}
+	defer m.running.remove(x)
+
+	returned := false
+	// A ReverseProxy panics when its upstream breaks off. The panic goes on.
+	defer func() { x.end(returned) }()
+	x.run(next)
+	returned = true
+}
+
+var (
+	errShuttingDown = &authorizer.Refusal{Status: http.StatusServiceUnavailable, Message: "the proxy is shutting down"}
+	errNoRoom       = &authorizer.Refusal{Status: http.StatusServiceUnavailable, Message: "usage cannot be recorded"}
+	errAbandoned    = &authorizer.Refusal{Status: http.StatusTooManyRequests, Message: "too many abandoned requests are still running"}
+)
+
+func (m *Meter) refuse(w http.ResponseWriter, r *http.Request, q *inbound.Request, refusal *authorizer.Refusal) {
+	m.counts.refused.Add(1)
+	q.Refuse(w, r, refusal.Status, refusal.Message)
+}
+
+// store stores an event. Whatever fails, the client is unaffected and the event is
+// not lost in silence.
+func (m *Meter) store(ctx context.Context, event *usagestore.Event) {
+	stored := false
+	m.guard("Store", event, func() {
+		_, err := m.config.Store.Store(ctx, *event)
+		if stored = err == nil; !stored {
+			m.config.Logger.Error("usage event lost", "request_id", event.RequestID, "error", err, "event", *event)
+		}
+	})
+	if !stored {
+		m.counts.lost.Add(1)
+	}
+}
+
+// guard runs one of the user's functions, and logs its panic.
+func (m *Meter) guard(name string, event *usagestore.Event, call func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			m.config.Logger.Error("meter: Config."+name+" panicked", "panic", p, "event", *event)
+		}
+	}()
+	call()
 }

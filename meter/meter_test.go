@@ -266,3 +266,17 @@ func TestNewNamesTheBadField(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAMeterAroundTheAuthorizerIsAnErrorThatNamesTheFix(t *testing.T) {
+	var log testserver.Log
+	c := newChain(t, meter.Config{Logger: log.Logger()})
+	for range 2 {
+		w := httptest.NewRecorder()
+		c.meter.Middleware(c.auth.Middleware(nil)).ServeHTTP(w, post(chat, plainRequest))
+		assert.Equal(t, http.StatusInternalServerError, w.Code)
+		assert.Contains(t, w.Body.String(), "auth.Middleware(metering.Middleware(handler))")
+	}
+	assert.Zero(t, c.count())
+	assert.Equal(t, 1, log.Count("level=ERROR"))
+	assert.Equal(t, 1, log.Count("\n"))
+}

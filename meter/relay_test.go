@@ -177,3 +177,34 @@ func TestAGzipStreamThatBreaksOffDoesSoForTheClient(t *testing.T) {
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	assert.False(t, c.only(t).OK)
 }
+
+func TestAnUpstreamThatRefusesTheUsageOptionIsAskedAgainWithout(t *testing.T) {
+	for name, c := range map[string]struct {
+		config        meter.Config
+		status, calls int
+		fault         string
+	}{
+		"by default":            {status: 200, calls: 2, fault: "stream_options"},
+		"unless it is listed":   {config: meter.Config{NoUsageOption: []string{"P"}}, status: 200, calls: 1},
+		"not for another fault": {status: 422, calls: 1, fault: "temperature"},
+		"not for a huge error":  {status: 422, calls: 1, fault: "stream_options" + strings.Repeat(" ", 20_000)},
+	} {
+		chain, calls := newChain(t, c.config), 0
+		w := chain.serve(post(chat, streamRequest), func(w http.ResponseWriter, r *http.Request) {
+			calls++
+			w.Header().Add("X-Attempt", "x")
+			if body, _ := io.ReadAll(r.Body); string(body) == streamRequest {
+				answering(sseType, contentChunk, usageChunk, doneChunk)(w, r)
+				return
+			}
+			w.Header().Set("Content-Length", fmt.Sprint(len(c.fault)))
+			w.WriteHeader(http.StatusUnprocessableEntity)
+			w.(http.Flusher).Flush()
+			_, _ = io.WriteString(w, c.fault)
+		})
+		assert.Equal(t, []int{c.status, c.status, c.calls}, []int{w.Code, chain.only(t).StatusCode, calls}, name)
+		assert.Equal(t, map[int]string{200: contentChunk + usageChunk + doneChunk, 422: c.fault}[c.status], w.Body.String(), name)
+		assert.Len(t, w.Header()["X-Attempt"], 1, name)
+		assert.Equal(t, chain.only(t).RequestID, w.Header().Get("X-Request-Id"))
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tollgate/tollgate/internal/testserver"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/usagestore"
 )
@@ -133,9 +134,9 @@ var answers = []struct{ name, path, contentType, body, want string }{
 	{
 		"Anthropic stream that ends early", "/v1/messages", sseType,
 		sse(`{"type":"message_start","message":{"usage":{"input_tokens":12,"output_tokens":1}}}`, `{"type":"content_block_delta","delta":{"text":"123456789"}}`),
-		"A 12+3=15 content=9 usage_estimated",
+		"A 12+3=15 content=9 failed usage_estimated",
 	},
-	{"placeholder input", "/v1/messages", sseType, sse(`{"type":"message_start","message":{"usage":{"input_tokens":0}}}`), "A 3+0=3 content=0 usage_estimated"},
+	{"placeholder input", "/v1/messages", sseType, sse(`{"type":"message_start","message":{"usage":{"input_tokens":0}}}`), "A 3+0=3 content=0 failed usage_estimated"},
 	{"error after content", chat, sseType, contentChunk + sse(`{"error":{"message":"no"}}`), "A 3+1=4 content=4 failed usage_estimated"},
 }
 
@@ -216,6 +217,9 @@ func FuzzAnswer(f *testing.F) {
 		f.Add(answer.body, uint8(i), uint16(i*7))
 	}
 	f.Add(gzipped(contentChunk+usageChunk), uint8(129), uint16(9))
+	f.Add(testserver.AWSFrame(`{"bytes":"eyJ1c2FnZSI6e319"}`, ":event-type", "chunk")+testserver.AWSFrame(`{"usage":{}}`, ":event-type", "metadata"), uint8(4), uint16(30))
+	f.Add(`[{"candidates":[{"finishReason":"STOP"}],"usageMetadata":{"promptTokensDetails":[{"modality":"AUDIO","tokenCount":1}]}}]`, uint8(5), uint16(9))
+	f.Add("error: {}\n\nevent: error\ndata: {}\n\n{\n}\n", uint8(1), uint16(3))
 	f.Fuzz(func(t *testing.T, body string, kind uint8, split uint16) {
 		at := int(split) % (len(body) + 1)
 		serve := func(request string, pieces ...string) (string, usagestore.Event) {
@@ -224,7 +228,7 @@ func FuzzAnswer(f *testing.F) {
 				if kind >= 128 {
 					w.Header().Set("Content-Encoding", "gzip")
 				}
-				answering([]string{jsonType, sseType, ndjsonType, "text/plain"}[kind%4], pieces...)(w, r)
+				answering([]string{jsonType, sseType, ndjsonType, "text/plain", "application/vnd.amazon.eventstream"}[kind%5], pieces...)(w, r)
 			})
 			return w.Body.String(), c.only(t)
 		}
@@ -235,7 +239,12 @@ func FuzzAnswer(f *testing.F) {
 		}
 		require.GreaterOrEqual(t, min(event.InputTokens, event.OutputTokens, event.ToolCalls), int64(0))
 
-		withheld, _ := serve(streamRequest, body[:at], body[at:])
+		if kind < 128 {
+			_, whole := serve(plainRequest, body)
+			require.Equal(t, summary(whole), summary(event), "the pieces must not matter")
+		}
+
+		withheld, _ := serve(`{"stream":true,"n":3}`, body[:at], body[at:])
 		require.LessOrEqual(t, len(withheld), len(relayed))
 		if !strings.Contains(relayed, `"usage"`) {
 			require.Equal(t, relayed, withheld)

@@ -188,3 +188,7 @@ func (l *Live) Set(list *List) { l.list.Store(list) }
 func (l *Live) Lookup(provider, model string) (Price, bool) {
 	return cmp.Or(l.list.Load(), Builtin()).Lookup(provider, model)
 }
+
+// BaseName returns a model's name without the date or version of a snapshot: "gpt-4o" for
+// "gpt-4o-2024-08-06". It is for prices that are kept elsewhere than in a [List].
+func BaseName(model string) string { return name.Base(model) }

@@ -29,6 +29,7 @@ var commands = []struct {
 	{"revoke", "revoke a token, by itself or by its id, or all of a key id", command.revoke},
 	{"report", "print the usage report", command.report},
 	{"replay", "write a spool to the usage database", command.replay},
+	{"prices", "show the price of a model, and where it comes from", command.prices},
 }
 
 func helpText() string {

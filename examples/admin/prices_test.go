@@ -56,7 +56,6 @@ markup      +10% on all of these
 func TestPricesNamesMistakes(t *testing.T) {
 	for want, args := range map[string][]string{
 		"name a model":                    nil,
-		"flags come first":                {"gpt-4o", "-provider", "azure"},
 		"name its provider":               {"llama3"},
 		`no price for "gpt-4o" at "vllm"`: {"-provider", "vllm", "gpt-4o"},
 		"prices.txt: price list: line 2":  {"-prices", priceFile(t, "\nm input=-1"), "m"},

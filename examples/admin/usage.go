@@ -19,11 +19,11 @@ import (
 // usageFlags returns a function that gives, once the flags are parsed, the usage
 // database and the spool of the example proxy.
 func (c command) usageFlags() func() dbi.Config {
-	dsn := c.flags.String("usage-dsn", "", "`DSN` of the usage database (default: SQLite in the data directory)")
+	dsn := c.dsnFlag("usage-dsn", "TOLLGATE_USAGE_DSN", "`DSN` of the usage database, if not SQLite in the data directory")
 	data := c.flags.String("data", "tollgate-data", "the proxy's data `directory`")
 	return func() dbi.Config {
-		config := dbi.Config{DSN: *dsn, SpoolDir: filepath.Join(*data, "spool"), Logger: slog.New(slog.NewTextHandler(c.stderr, nil))}
-		if *dsn == "" {
+		config := dbi.Config{DSN: dsn(), SpoolDir: filepath.Join(*data, "spool"), Logger: slog.New(slog.NewTextHandler(c.stderr, nil))}
+		if config.DSN == "" {
 			config.Path = filepath.Join(*data, "usage.sqlite")
 		}
 		return config
@@ -50,20 +50,12 @@ func (c command) report(ctx context.Context) (err error) {
 		return errors.New("-since must be before -until, which is not counted itself")
 	}
 
-	// A mistyped name must not make an empty database, and report zero.
-	config := configured()
-	config.DisableAutoMigrate, config.SpoolDir = true, ""
-	if path := config.SQLitePath(); path != "" {
-		if _, err := os.Stat(path); err != nil {
-			return err
-		}
-	}
-	store, err := dbi.New(config)
+	reader, err := dbi.NewReader(configured())
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, store.Close(context.Background())) }()
-	report, err := store.Report(ctx, filter)
+	defer func() { err = errors.Join(err, reader.Close()) }()
+	report, err := reader.Report(ctx, filter)
 	if err != nil {
 		return err
 	}

@@ -33,9 +33,9 @@ type Value struct {
 }
 
 // Sink receives what a scanner finds.
-type Sink[F comparable] interface {
+type Sink[F any] interface {
 	Value(field F, value *Value)
-	// EndDocument is called when a top-level object or array is closed.
+	// EndDocument is called when a document is closed.
 	EndDocument()
 }
 
@@ -47,8 +47,9 @@ const (
 	inLiteral
 )
 
-// Scanner reads a sequence of JSON documents.
-type Scanner[F comparable] struct {
+// Scanner reads a sequence of JSON documents. The elements of an array at the top count as
+// documents too, because some APIs stream one.
+type Scanner[F any] struct {
 	root *Paths[F]
 	sink Sink[F]
 
@@ -56,6 +57,7 @@ type Scanner[F comparable] struct {
 	skipped int        // how deep we are in containers that have none
 	next    *Paths[F]  // the place of the coming value, if it is of interest
 	wantKey bool
+	inList  bool // the documents are the elements of an array
 
 	state   state
 	keep    bool // the string or literal is a key, or has a field
@@ -65,20 +67,20 @@ type Scanner[F comparable] struct {
 	value   Value
 }
 
-type frame[F comparable] struct {
+type frame[F any] struct {
 	node   *Paths[F]
 	object bool
 }
 
 // NewScanner returns a scanner that reports the values at paths to sink.
-func NewScanner[F comparable](paths *Paths[F], sink Sink[F]) *Scanner[F] {
+func NewScanner[F any](paths *Paths[F], sink Sink[F]) *Scanner[F] {
 	return &Scanner[F]{root: paths, sink: sink, next: paths, open: make([]frame[F], 0, 8)}
 }
 
 // Reset forgets a document that was left unfinished.
 func (s *Scanner[F]) Reset() {
 	s.open, s.skipped, s.next, s.wantKey = s.open[:0], 0, s.root, false
-	s.state, s.escaped, s.hexLeft = between, false, 0
+	s.state, s.escaped, s.hexLeft, s.inList = between, false, 0, false
 }
 
 // End reports the string, if any, in the middle of which the input has ended.
@@ -89,8 +91,8 @@ func (s *Scanner[F]) End() {
 	s.Reset()
 }
 
-// Idle reports whether the scanner is between documents.
-func (s *Scanner[F]) Idle() bool { return len(s.open) == 0 && s.skipped == 0 }
+// Idle reports whether every object and array that has begun is closed.
+func (s *Scanner[F]) Idle() bool { return len(s.open) == 0 && s.skipped == 0 && !s.inList }
 
 // Write scans the next piece.
 func (s *Scanner[F]) Write(p []byte) {
@@ -115,6 +117,10 @@ func (s *Scanner[F]) scanStructure(p []byte) []byte {
 		case ',':
 			s.expectItem()
 		case '{', '[':
+			if c == '[' && s.Idle() {
+				s.inList = true
+				continue
+			}
 			if s.next == nil {
 				s.skipped = 1
 				return p[i+1:]
@@ -156,6 +162,7 @@ func (s *Scanner[F]) expectItem() {
 
 func (s *Scanner[F]) closeContainer() {
 	if len(s.open) == 0 {
+		s.inList = false
 		return
 	}
 	top := s.open[len(s.open)-1]
@@ -170,10 +177,7 @@ func (s *Scanner[F]) closeContainer() {
 	}
 }
 
-func (s *Scanner[F]) wanted() bool {
-	var none F
-	return s.next != nil && s.next.field != none
-}
+func (s *Scanner[F]) wanted() bool { return s.next != nil && s.next.hasField }
 
 // report passes a finished value on, if it has a field.
 func (s *Scanner[F]) report(kind Kind, text []byte, size int64) {

@@ -39,7 +39,7 @@ func TestValuesAreFoundByPathInPiecesOfAnySize(t *testing.T) {
 	long := strings.Repeat("x", jsonstream.MaxText)
 	input := ` {"x":{"a":1,"s":"}\"\\"},"a" : -1.5e3 ,"y":["a",{"a":2}],"b":[{"d":{"c":0},"c":"v\"\\"},7,{"c":null},[{"c":0}]],"ab":3,"":4}
 		{"text":"` + long + `y"} [{"a":0}]`
-	want := []string{"a=-1.5e3", `c=v\"\\`, "item=", "item=7", "c=null", "item=", "item=", "end", "text=" + long, "end", "end"}
+	want := []string{"a=-1.5e3", `c=v\"\\`, "item=", "item=7", "c=null", "item=", "item=", "end", "text=" + long, "end", "a=0", "end"}
 	for size := 1; size <= len(input); size++ {
 		require.Equal(t, want, scan(input, size).seen, size)
 	}

@@ -2,6 +2,7 @@ package jsonstream
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -14,4 +15,13 @@ func Unquote(quoted []byte) ([]byte, error) {
 		return quoted[1 : len(quoted)-1], nil
 	}
 	return jsontext.AppendUnquote(nil, quoted)
+}
+
+// Unescape is [Unquote] for the Text of a [Value]. One that was cut inside an escape keeps
+// what came before.
+func Unescape(text []byte) string {
+	if bytes.IndexByte(text, '\\') >= 0 {
+		text, _ = Unquote(slices.Concat([]byte{'"'}, text, []byte{'"'}))
+	}
+	return string(text)
 }

@@ -3,8 +3,6 @@ package request
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -60,10 +58,10 @@ func (b *body) open() io.ReadCloser {
 	return io.NopCloser(io.MultiReader(append(parts, bytes.NewReader(b.data[next:]))...))
 }
 
-// Attach gives the body that [Read] consumed to out, a copy of the HTTP request
-// with headers of its own.
+// Attach gives the body, plain and with its edits, to out, a copy of the HTTP request with
+// headers of its own.
 func (q *Request) Attach(out *http.Request) {
-	if !q.HasBody() {
+	if !q.spec.Source.HasBody() {
 		return
 	}
 	q.body.attached = q.body.open()
@@ -73,6 +71,7 @@ func (q *Request) Attach(out *http.Request) {
 	if _, ok := out.Header["Content-Length"]; ok {
 		out.Header["Content-Length"] = []string{strconv.FormatInt(out.ContentLength, 10)}
 	}
+	delete(out.Header, "Content-Encoding")
 	delete(out.Header, "Expect") // it has been answered
 
 	// curl labels JSON as a form. An upstream that believed the label could find
@@ -83,63 +82,13 @@ func (q *Request) Attach(out *http.Request) {
 	}
 }
 
+// IsAttached reports whether r still has the body that Attach gave it.
+func (q *Request) IsAttached(r *http.Request) bool { return r.Body == q.body.attached }
+
 var plainCharset = regexp.MustCompile(`(?i)charset="?(utf-?8|us-ascii|iso-8859-1)"?\s*(;|$)`)
 
 // foreignCharset reports whether a content type may change what ASCII bytes mean.
 func foreignCharset(contentType string) bool {
 	n := mentions(contentType, "charset")
 	return n > 1 || n == 1 && !plainCharset.MatchString(contentType)
-}
-
-func readBody(r *http.Request, limit int64) ([]byte, *Error) {
-	for _, encoding := range r.Header["Content-Encoding"] {
-		if encoding != "" && !strings.EqualFold(encoding, "identity") {
-			return nil, &Error{http.StatusUnsupportedMediaType, "a request body with a Content-Encoding is not accepted"}
-		}
-	}
-	if r.ContentLength > limit {
-		return nil, tooLarge(limit)
-	}
-	if r.Body == nil {
-		return nil, nil
-	}
-
-	data, err := readAll(http.MaxBytesReader(nil, r.Body, limit), int(r.ContentLength))
-	if exceeded, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge(exceeded.Limit)
-	}
-	if err != nil {
-		return nil, malformed("the body did not arrive in full")
-	}
-	return data, nil
-}
-
-func tooLarge(limit int64) *Error {
-	return &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("the request body is larger than %d bytes", limit)}
-}
-
-// readAll reads a body that claims to be of the given size. The buffer reaches
-// that size in steps of four as bytes arrive: a true claim costs few copies, and
-// a false one little memory.
-func readAll(r io.Reader, claimed int) ([]byte, error) {
-	const firstStep = 32 << 10
-	var data []byte
-	for claimed > 0 && len(data) <= claimed {
-		size := claimed + 1 // the spare byte lets Read report the end
-		for size > max(firstStep, 4*len(data)) {
-			size = (size + 3) / 4
-		}
-		data = append(make([]byte, 0, size), data...)
-		for len(data) < cap(data) {
-			n, err := r.Read(data[len(data):cap(data)])
-			data = data[:len(data)+n]
-			if err == io.EOF {
-				return data, nil
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
-	return io.ReadAll(io.MultiReader(bytes.NewReader(data), r))
 }

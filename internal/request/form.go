@@ -9,10 +9,7 @@ import (
 	"strings"
 )
 
-const (
-	maxFormParts  = 1000
-	maxModelBytes = 4096
-)
+const maxFormParts = 1000
 
 // formLayout is what is remembered of a multipart body.
 type formLayout struct {
@@ -30,7 +27,7 @@ func (l *formLayout) setModel(field, model string) edit {
 
 var errBadForm = malformed("the body is not a well-formed multipart form")
 
-func (q *Request) scanForm(contentType string) *Error {
+func (s *scanner) scanForm(contentType string) *Error {
 	mediaType, params, err := mime.ParseMediaType(contentType)
 	boundary := params["boundary"]
 	if err != nil || mediaType != "multipart/form-data" || boundary == "" || mentions(contentType, "boundary") > 1+mentions(boundary, "boundary") {
@@ -39,9 +36,9 @@ func (q *Request) scanForm(contentType string) *Error {
 	if foreignCharset(contentType) {
 		return malformed("the charset of a form must be UTF-8")
 	}
-	data := q.body.data
-	q.form = &formLayout{delimiter: "--" + boundary, newline: "\r\n"}
-	q.form.first = bytes.Index(data, []byte(q.form.delimiter))
+	data := s.body.data
+	s.form = &formLayout{delimiter: "--" + boundary, newline: "\r\n"}
+	s.form.first = bytes.Index(data, []byte(s.form.delimiter))
 
 	parts := 0
 	for form := multipart.NewReader(bytes.NewReader(data), boundary); ; parts++ {
@@ -55,23 +52,23 @@ func (q *Request) scanForm(contentType string) *Error {
 		if parts == maxFormParts {
 			return malformed(fmt.Sprintf("the form has more than %d parts", maxFormParts))
 		}
-		if err := q.scanPart(part); err != nil {
+		if err := s.scanPart(part); err != nil {
 			return err
 		}
 	}
 
 	// A laxer parser could start a part at a delimiter that we took for content, and
 	// one that expects JSON could find it in a preamble.
-	if parts == 0 || bytes.Count(data, []byte(q.form.delimiter)) != parts+1 || len(bytes.TrimSpace(data[:q.form.first])) > 0 {
+	if parts == 0 || bytes.Count(data, []byte(s.form.delimiter)) != parts+1 || len(bytes.TrimSpace(data[:s.form.first])) > 0 {
 		return errBadForm
 	}
-	if bytes.HasPrefix(data[q.form.first+len(q.form.delimiter):], []byte("\n")) {
-		q.form.newline = "\n"
+	if bytes.HasPrefix(data[s.form.first+len(s.form.delimiter):], []byte("\n")) {
+		s.form.newline = "\n"
 	}
 	return nil
 }
 
-func (q *Request) scanPart(part *multipart.Part) *Error {
+func (s *scanner) scanPart(part *multipart.Part) *Error {
 	// Parsers differ on which of two headers counts, on name*= and on escapes.
 	dispositions := part.Header["Content-Disposition"]
 	name := part.FormName()
@@ -79,34 +76,58 @@ func (q *Request) scanPart(part *multipart.Part) *Error {
 		mentions(dispositions[0], "name*") > mentions(dispositions[0], "filename*") {
 		return malformed("every part of the form needs one plain name")
 	}
-	if strings.EqualFold(name, q.Field) || strings.EqualFold(name, "model") {
-		return q.scanModelPart(part, name)
+	if strings.EqualFold(name, s.spec.Field) || strings.EqualFold(name, "model") {
+		return s.scanModelPart(part, name)
 	}
 
-	q.Indirect = q.Indirect || picksModels(name)
+	s.Indirect = s.Indirect || s.spec.Keys.picksModels(name)
+	known, refusal := s.scanFact(part, name)
+	if refusal != nil {
+		return refusal
+	}
 	size, err := io.Copy(io.Discard, part)
 	if err != nil {
 		return errBadForm
 	}
 	if part.FileName() == "" {
-		q.form.textBytes += size
+		s.form.textBytes += known + size
 	}
 	return nil
 }
 
-func (q *Request) scanModelPart(part *multipart.Part, name string) *Error {
+// scanFact gives the start of a field to the fact of its name, if there is one, as a JSON
+// string. It returns how much it has read.
+func (s *scanner) scanFact(part *multipart.Part, name string) (int64, *Error) {
+	key := s.spec.Keys.find([]byte(name))
+	if key.Fact == nil {
+		return 0, nil
+	}
+	if key.Once {
+		if err := s.once([]byte(name), key.Name); err != nil {
+			return 0, describe(err, "")
+		}
+	}
+	value, err := io.ReadAll(io.LimitReader(part, maxModelBytes))
+	if err != nil {
+		return 0, errBadForm
+	}
+	key.Fact(&s.Facts, []byte(quote(string(value))))
+	return int64(len(value)), nil
+}
+
+func (s *scanner) scanModelPart(part *multipart.Part, name string) *Error {
 	value, err := io.ReadAll(io.LimitReader(part, maxModelBytes+1))
 	if err != nil {
 		return errBadForm
 	}
 	encoding := strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))
-	own := name == q.Field && q.modelInBody()
+	own := name == s.spec.Field && s.spec.Source.inBody()
 
 	var fault string
 	switch {
-	case name != q.Field && name != "model":
+	case name != s.spec.Field && name != "model":
 		fault = "is written in another letter case"
-	case own && q.form.hasModel:
+	case own && s.form.hasModel:
 		fault = "is repeated"
 	case mentions(part.Header.Get("Content-Disposition"), "filename") > 0:
 		fault = "is a file"
@@ -115,13 +136,13 @@ func (q *Request) scanModelPart(part *multipart.Part, name string) *Error {
 	case len(value) == 0 || len(value) > maxModelBytes:
 		fault = "is empty or too long"
 	case own:
-		q.Model, q.form.hasModel = string(value), true
+		s.Model, s.form.hasModel = string(value), true
 		return nil
 	default:
-		q.alsoNames(string(value))
+		s.alsoNames(string(value))
 		return nil
 	}
-	return malformed(fmt.Sprintf("the form field %q %s", q.Field, fault))
+	return malformed(fmt.Sprintf("the form field %q %s", s.spec.Field, fault))
 }
 
 func mentions(header, word string) int { return strings.Count(strings.ToLower(header), word) }

@@ -10,23 +10,31 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tollgate/tollgate/internal/route"
+	"github.com/tollgate/tollgate/internal/jsonstream"
 )
 
-// scanner walks one JSON body. Its methods stop at the first error.
+// scanner fills one Request in. Its methods stop at the first error.
 type scanner struct {
 	*Request
-	dec  *jsontext.Decoder
+	walker
+	other func(model string)
+
 	seen []string // the keys that may appear only once
 }
 
-func (q *Request) scanJSON() *Error {
-	if !utf8.Valid(q.body.data) {
+func (s *scanner) alsoNames(model string) {
+	if model != "" {
+		s.other(model)
+	}
+}
+
+func (s *scanner) scanJSON() *Error {
+	if !utf8.Valid(s.body.data) {
 		return malformed("the body is not JSON in UTF-8")
 	}
-	q.json = &jsonLayout{}
-	err := decode(q.body.data, func(dec *jsontext.Decoder) error {
-		s := scanner{Request: q, dec: dec, seen: make([]string, 0, 4)}
+	s.json = &jsonLayout{}
+	err := decode(s.body.data, func(dec *jsontext.Decoder) error {
+		s.walker = walker{dec, s.body.data}
 		return s.document()
 	})
 	if err == nil {
@@ -55,37 +63,29 @@ func (s *scanner) document() error {
 	return nil
 }
 
-// notInBackground includes the backgrounds that an image can have.
-var notInBackground = []string{"false", "null", `"transparent"`, `"opaque"`, `"auto"`}
-
 func (s *scanner) topLevelMember(name []byte) error {
-	if s.Entry.Model != route.InPath && s.Entry.Model != route.InQuery {
-		for _, field := range [...]string{s.Field, s.AlsoField} {
+	if s.spec.Source.inBody() {
+		for _, field := range [...]string{s.spec.Field, s.spec.AlsoField} {
 			if field != "" && bytes.EqualFold(name, []byte(field)) {
 				return s.ownModel(name, field)
 			}
 		}
 	}
 
-	switch key := topLevelKeys.find(name); key.kind {
-	case modelName:
-		if err := s.once(name, key.name); err != nil {
+	key := s.spec.Keys.find(name)
+	if key.Once {
+		if err := s.once(name, key.Name); err != nil {
 			return err
 		}
-		return s.nested(key)
-	case stream:
-		_, err := s.flag(name, key.name, &s.Stream)
+	}
+	switch key.Kind {
+	case Stream:
+		_, err := s.flag(key.Name, &s.Stream)
 		return err
-	case streamOptions:
-		return s.streamOptions(name, key.name)
-	case background:
-		value, _, err := s.value()
-		s.Background = s.Background || !slices.Contains(notInBackground, string(value))
-		return err
-	case documents:
-		return s.elements(func() error { s.DocumentCount++; return s.skip() })
+	case StreamOptions:
+		return s.streamOptions(key.Name)
 	default:
-		return s.nested(key)
+		return s.member(key)
 	}
 }
 
@@ -94,8 +94,8 @@ func (s *scanner) ownModel(name []byte, field string) error {
 	if err := s.once(name, field); err != nil {
 		return err
 	}
-	model, at, err := s.text(field)
-	if field == s.Field {
+	model, at, err := s.modelName(field)
+	if field == s.spec.Field {
 		s.json.model = at
 	}
 	if s.Model == "" {
@@ -106,78 +106,25 @@ func (s *scanner) ownModel(name []byte, field string) error {
 	return err
 }
 
-func (s *scanner) streamOptions(name []byte, want string) error {
-	if err := s.once(name, want); err != nil {
-		return err
-	}
-	var err error
+func (s *scanner) streamOptions(key string) (err error) {
+	const includeUsage = "include_usage"
 	switch s.dec.PeekKind() {
 	case '{':
-		s.json.options, err = s.object(func(name []byte) (err error) {
-			key := streamOptionKeys.find(name)
-			if key.kind != includeUsage {
+		s.json.options, err = s.object(func(name []byte) error {
+			if !bytes.EqualFold(name, []byte(includeUsage)) {
 				return s.skip()
 			}
-			s.json.includeUsage, err = s.flag(name, key.name, &s.json.wantsUsage)
+			err := s.once(name, includeUsage)
+			if err == nil {
+				s.json.includeUsage, err = s.flag(includeUsage, &s.json.wantsUsage)
+			}
 			return err
 		})
 	case 'n':
-		_, s.json.nullOptions, err = s.value()
+		s.json.nullOptions, err = s.value()
 	default:
-		err = s.wrongType(want, "an object")
+		err = s.wrongType(key, "an object")
 	}
-	return err
-}
-
-// nested collects the models inside the value of key. It reads every spelling
-// and every repeat of a key, so it does not matter which one an upstream takes.
-func (s *scanner) nested(key watchedKey) error {
-	next := s.dec.PeekKind()
-	switch {
-	case next == 'n':
-		return s.skip()
-	case key.kind == modelName:
-		model, _, err := s.text(key.name)
-		s.alsoNames(model)
-		return err
-	case key.kind == modelList && next == '[':
-		return s.elements(s.listedModel)
-	case key.kind == holder && next == '[':
-		return s.elements(func() error { return s.nested(key) })
-	case key.kind == holder && next == '{':
-		_, err := s.object(func(name []byte) error { return s.nested(key.inside.find(name)) })
-		return err
-	case key.kind == modelList, key.kind == indirect: // such as "fallbacks": "default"
-		s.Indirect = true
-	}
-	return s.skip()
-}
-
-// listedModel reads one entry of a list of models: a name, or an object with one.
-func (s *scanner) listedModel() error {
-	named := false
-	readName := func() error {
-		model, _, err := s.text("model")
-		s.alsoNames(model)
-		named = model != ""
-		return err
-	}
-	var err error
-	switch s.dec.PeekKind() {
-	case '"':
-		err = readName()
-	case '{':
-		_, err = s.object(func(name []byte) error {
-			key := topLevelKeys.find(name) // a fallback may override any part of the request
-			if key.kind == modelName {
-				return readName()
-			}
-			return s.nested(key)
-		})
-	default:
-		err = s.skip()
-	}
-	s.Indirect = s.Indirect || !named
 	return err
 }
 
@@ -189,35 +136,36 @@ func (s *scanner) once(name []byte, want string) error {
 	if slices.Contains(s.seen, want) {
 		return malformed(fmt.Sprintf("the key %q is repeated", want))
 	}
-	s.seen = append(s.seen, want)
+	s.seen = append(slices.Grow(s.seen, 4), want)
 	return nil
 }
 
-// flag reads a boolean or null. Some upstreams take 1 or "yes" for true.
-func (s *scanner) flag(name []byte, want string, to *bool) (span, error) {
-	if err := s.once(name, want); err != nil {
-		return span{}, err
+// flag reads a boolean, or null, which leaves it as it is. Some upstreams take 1 or "yes" for true.
+func (s *scanner) flag(key string, to *bool) (span, error) {
+	switch kind := s.dec.PeekKind(); kind {
+	case 't', 'f':
+		*to = kind == 't'
+	case 'n':
+	default:
+		return span{}, s.wrongType(key, "true or false")
 	}
-	kind := s.dec.PeekKind()
-	if kind != 't' && kind != 'f' && kind != 'n' {
-		return span{}, s.wrongType(want, "true or false")
-	}
-	*to = kind == 't'
-	_, at, err := s.value()
-	return at, err
+	return s.value()
 }
 
-func (s *scanner) text(key string) (string, span, error) {
+func (s *scanner) modelName(key string) (string, span, error) {
 	if s.dec.PeekKind() != '"' {
 		return "", span{}, s.wrongType(key, "a string")
 	}
-	quoted, at, err := s.value()
+	at, err := s.value()
 	if err != nil {
 		return "", span{}, err
 	}
-	text, err := unquote(quoted)
-	if err != nil {
+	text, err := jsonstream.Unquote(s.bytes(at))
+	switch {
+	case err != nil:
 		return "", span{}, malformed(fmt.Sprintf("%q is not valid Unicode", key))
+	case len(text) > maxModelBytes:
+		return "", span{}, malformed(fmt.Sprintf("%q is longer than %d bytes", key, maxModelBytes))
 	}
 	return string(text), at, nil
 }

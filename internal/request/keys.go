@@ -2,67 +2,107 @@ package request
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
-// keyKind is what the value of a JSON key means to us.
-type keyKind int
+// Kind is what the value of a JSON key means.
+type Kind int
 
+// The kinds.
 const (
-	ignored       keyKind = iota
-	modelName             // a string that names a model
-	modelList             // a list of model names, or of objects with one
-	holder                // an object, or a list of them, with keys of its own to check
-	indirect              // picks models without naming them
-	stream                // turns streaming on
-	streamOptions         // holds includeUsage
-	includeUsage          // makes a chat stream report its usage
-	background            // detaches the run from the request
-	documents             // what a rerank ranks
+	Data          Kind = iota // nothing, unless the key has a Fact
+	ModelName                 // a string that names a model
+	ModelList                 // a list of model names, or of objects with one
+	Holder                    // an object, or a list of them, with keys of its own to check
+	Embedded                  // an object with the keys of a whole request
+	Indirect                  // picks models without naming them, unless it is null or an empty list
+	Stream                    // turns streaming on
+	StreamOptions             // holds include_usage
+	Tag                       // a string that says which of a holder's Variants an object is
 )
 
-type watchedKey struct {
-	name   string
-	kind   keyKind
-	inside keySet // of a holder
+// Key is a JSON key that matters. Any other is data, even if it is called "model": tool
+// schemas and metadata use that word freely.
+type Key struct {
+	Name string
+	Kind Kind
+	Fact Fact
+	// Once refuses a top-level key that is repeated, or spelt in another letter case.
+	Once bool
+
+	// Inside and Variants belong to a Holder.
+	Inside   Keys
+	Variants []Variant
 }
 
-type keySet []watchedKey
+// Variant is the objects whose [Tag] starts with Prefix, in any letter case.
+type Variant struct {
+	Prefix string
+	// Inside are further keys to check in them. Variants in there can have no keys.
+	Inside Keys
+	// Needs are dotted paths. Unless each names a model, the upstream chooses one.
+	Needs []string
+	// Indirect means that they always leave a model to the upstream.
+	Indirect bool
+}
 
-// The places where an API, or a gateway that may sit upstream, takes a model.
-// Any other "model" key is data: tool schemas and metadata use the word freely.
-var (
-	topLevelKeys = keySet{
-		{name: "model", kind: modelName},
-		{name: "stream", kind: stream},
-		{name: "stream_options", kind: streamOptions},
-		{name: "background", kind: background},
-		{name: "documents", kind: documents},
-		{name: "tools", kind: holder, inside: toolKeys},
-		{name: "input", kind: holder, inside: keySet{{name: "tools", kind: holder, inside: toolKeys}}},
-		{name: "moderation", kind: holder, inside: modelKey},
-		{name: "svg", kind: holder, inside: modelKey},
-		{name: "models", kind: modelList},
-		{name: "fallbacks", kind: modelList},
-		{name: "context_window_fallbacks", kind: modelList},
-		{name: "content_policy_fallbacks", kind: modelList},
-		{name: "user_config", kind: indirect},
-		{name: "api_base", kind: indirect},
-		{name: "preset", kind: indirect},
-		{name: "lora_path", kind: indirect},
-	}
-	toolKeys         = keySet{{name: "model", kind: modelName}, {name: "svg", kind: holder, inside: modelKey}}
-	modelKey         = keySet{{name: "model", kind: modelName}}
-	streamOptionKeys = keySet{{name: "include_usage", kind: includeUsage}}
-)
+// Keys is a set of keys.
+type Keys []Key
+
+var noKey Key
 
 // find looks an unescaped key up as encoding/json would, whatever its case.
-func (s keySet) find(name []byte) watchedKey {
+func (keys Keys) find(name []byte) *Key {
 	length := utf8.RuneCount(name)
-	for _, key := range s {
-		if len(key.name) == length && bytes.EqualFold(name, []byte(key.name)) {
+	for i := range keys {
+		if key := &keys[i]; len(key.Name) == length && bytes.EqualFold(name, []byte(key.Name)) {
 			return key
 		}
 	}
-	return watchedKey{}
+	return &noKey
+}
+
+// picksModels reports whether a query parameter or form field can select models
+// in ways that only a JSON body lets us check.
+func (keys Keys) picksModels(name string) bool {
+	base, _, subscripted := strings.Cut(name, "[")
+	kind := keys.find([]byte(base)).Kind
+	return kind == ModelList || kind == Indirect || kind == ModelName && subscripted
+}
+
+// Merge returns the keys of all sets. Keys of one name become one, with what each has.
+func Merge(sets ...Keys) Keys {
+	var merged Keys
+	for _, key := range slices.Concat(sets...) {
+		known := merged.find([]byte(key.Name))
+		if known == &noKey {
+			merged = append(merged, key)
+			continue
+		}
+		if key.Kind != Data {
+			known.Kind = key.Kind
+		}
+		if key.Fact != nil {
+			known.Fact = key.Fact
+		}
+		known.Once = known.Once || key.Once
+		known.Inside = Merge(known.Inside, key.Inside)
+		for _, variant := range key.Variants {
+			if !slices.ContainsFunc(known.Variants, func(v Variant) bool { return v.Prefix == variant.Prefix }) {
+				known.Variants = append(slices.Clip(known.Variants), variant)
+			}
+		}
+	}
+	return merged
+}
+
+// At returns the holders along a dotted path, with keys inside the last.
+func At(path string, inside ...Key) Key {
+	name, rest, deeper := strings.Cut(path, ".")
+	if deeper {
+		inside = Keys{At(rest, inside...)}
+	}
+	return Key{Name: name, Kind: Holder, Inside: inside}
 }

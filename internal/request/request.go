@@ -1,24 +1,16 @@
-// Package request reads a client's request as any upstream might, to learn every
-// model that it names and whether it streams.
+// Package request reads a client's request as any upstream might, to learn every model that
+// it names and what it asks of them. It knows no API: a [Spec] says where to look.
 //
-// The bytes go on to a parser that we do not know, so whatever two parsers could
-// read differently is refused. The authorizer and the meter share one [Request],
-// so that a body is read and scanned once.
+// The bytes go on to a parser that we do not know, so whatever two parsers could read
+// differently is refused.
 package request
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-
-	"github.com/tollgate/tollgate/internal/route"
 )
-
-// DefaultMaxBodyBytes is the body limit of a middleware that is given none.
-const DefaultMaxBodyBytes = 64 << 20
 
 // Error is the reason why a request cannot be read. Its message quotes nothing
 // that the client wrote.
@@ -33,69 +25,88 @@ func malformed(cause string) *Error {
 	return &Error{Status: http.StatusBadRequest, Message: "invalid request: " + cause}
 }
 
+// Source is where a request names its model.
+type Source int
+
+// The sources. Package authorizer documents them.
+const (
+	InJSON Source = iota + 1
+	InForm
+	InPath
+	InQuery
+	NoModel
+	Anonymous
+)
+
+// HasBody reports whether the body of such a request is read and checked.
+func (s Source) HasBody() bool { return s != NoModel && s != Anonymous }
+
+func (s Source) inBody() bool { return s == InJSON || s == InForm }
+
+// Spec says how the requests of one route are read.
+type Spec struct {
+	Source Source
+	// Field is the key, form field or query parameter with the model, and AlsoField a second
+	// key for it.
+	Field, AlsoField string
+	// Keys are the top-level keys that matter. They apply to form fields too.
+	Keys Keys
+	// ModelHeaders name a model.
+	ModelHeaders []string
+	// MediaKeys hold an image, a sound or a file, as base64 or as a URL.
+	MediaKeys []string
+	// StreamByDefault is what an absent "stream" means.
+	StreamByDefault bool
+}
+
+// maxModelBytes is far more than the name of any model.
+const maxModelBytes = 4096
+
 // Request is what one HTTP request asks for.
 type Request struct {
-	route.Match
-
 	// Model is named in the route's own place for it, and may be empty.
-	Model string
-	// Others are the models named anywhere else, up to two: no token has two.
-	Others []string
-	// Indirect means that the request picks further models without naming them.
-	Indirect bool
-	// Stream and Background are the body's flags of those names.
-	Stream, Background bool
-	// DocumentCount is the length of the body's list of documents.
-	DocumentCount int64
+	Model  string
+	Stream bool
+	Facts
 
+	spec *Spec
 	body body
 	json *jsonLayout // nil unless the body is JSON
 	form *formLayout // nil unless the body is a multipart form
 }
 
-// modelHeaders choose the model at some upstreams.
-var modelHeaders = []string{"X-Litellm-Model", "Azureml-Model-Deployment"}
-
-// Read consumes the body of r, if its route has one. It changes nothing else.
-func Read(r *http.Request, m route.Match, maxBodyBytes int64) (*Request, *Error) {
-	q := &Request{Match: m}
-	if m.Model == route.InPath {
-		q.Model = m.PathModel
+// Scan fills q in from r, whose body is data. pathModel is the model that its path names. It calls other
+// for every model that is named outside the route's own place, however many there are.
+func (q *Request) Scan(r *http.Request, data []byte, spec *Spec, pathModel string, other func(model string)) *Error {
+	*q = Request{spec: spec, Stream: spec.StreamByDefault, body: body{data: data}}
+	s := scanner{Request: q, other: other}
+	if spec.Source == InPath {
+		q.Model = pathModel
 	} else {
-		q.alsoNames(m.PathModel)
+		s.alsoNames(pathModel)
 	}
-	for _, name := range modelHeaders {
+	for _, name := range spec.ModelHeaders {
 		for _, model := range r.Header[name] {
-			q.alsoNames(model)
+			s.alsoNames(model)
 		}
 	}
-	if err := q.scanQuery(r.URL.RawQuery); err != nil {
-		return nil, err
-	}
-	if !m.HasBody() {
-		return q, nil
+	if err := s.scanQuery(r.URL.RawQuery); err != nil || !spec.Source.HasBody() {
+		return err
 	}
 
 	var err *Error
-	if q.body.data, err = readBody(r, maxBodyBytes); err != nil {
-		return nil, err
-	}
-	contentType := r.Header.Get("Content-Type")
-	switch {
+	switch contentType := r.Header.Get("Content-Type"); {
 	case len(r.Header["Content-Type"]) > 1:
 		err = malformed("the Content-Type header is repeated")
-	case m.Model != route.InJSON && hasPrefixFold(contentType, "multipart/"):
-		err = q.scanForm(contentType)
-	case len(q.body.data) > 0 || q.modelInBody():
-		err = q.scanJSON()
+	case spec.Source != InJSON && hasPrefixFold(contentType, "multipart/"):
+		err = s.scanForm(contentType)
+	case len(data) > 0 || spec.Source.inBody():
+		err = s.scanJSON()
 	}
-	if err != nil {
-		return nil, err
-	}
-	return q, nil
+	return err
 }
 
-func (q *Request) scanQuery(raw string) *Error {
+func (s *scanner) scanQuery(raw string) *Error {
 	if raw == "" {
 		return nil
 	}
@@ -103,64 +114,42 @@ func (q *Request) scanQuery(raw string) *Error {
 	if err != nil {
 		return malformed("the query string cannot be parsed")
 	}
-	if q.Entry.Model == route.InQuery {
-		q.Model = query.Get(q.Field)
+	if s.spec.Source == InQuery {
+		s.Model = query.Get(s.spec.Field)
 	}
 	for name, values := range query {
-		if !strings.EqualFold(name, "model") && !strings.EqualFold(name, q.Field) {
-			q.Indirect = q.Indirect || picksModels(name)
+		if !strings.EqualFold(name, "model") && !strings.EqualFold(name, s.spec.Field) {
+			s.Indirect = s.Indirect || s.spec.Keys.picksModels(name)
 			continue
 		}
 		for _, model := range values {
 			if model == "" { // it would hide the body's, and select the upstream's default
-				return malformed(fmt.Sprintf("the query parameter %q is empty", q.Field))
+				return malformed(fmt.Sprintf("the query parameter %q is empty", s.spec.Field))
 			}
-			q.alsoNames(model)
+			s.alsoNames(model)
 		}
 	}
 	return nil
 }
 
-// picksModels reports whether a query parameter or form field can select models
-// in ways that only a JSON body lets us check.
-func picksModels(name string) bool {
-	base, _, subscripted := strings.Cut(name, "[")
-	kind := topLevelKeys.find([]byte(base)).kind
-	return kind == modelList || kind == indirect || kind == modelName && subscripted
-}
-
-func (q *Request) alsoNames(model string) {
-	if model != "" && len(q.Others) < 2 && !slices.Contains(q.Others, model) {
-		q.Others = append(q.Others, model)
-	}
-}
-
-func (q *Request) modelInBody() bool {
-	return q.Entry.Model == route.InJSON || q.Entry.Model == route.InForm
-}
-
-// Grant gives model to a request that names none in its route's place for one.
-// out is the copy of the HTTP request that will be passed on.
-func (q *Request) Grant(out *http.Request, model string) {
-	if q.Model != "" || model == "" {
-		return
-	}
+// SetModel writes model into a request that names none in its route's place for one. out is
+// the copy of the HTTP request that will be passed on.
+func (q *Request) SetModel(out *http.Request, model string) {
 	q.Model = model
-	switch {
-	case q.Entry.Model == route.InQuery:
-		SetQuery(out, strings.TrimPrefix(out.URL.RawQuery+"&"+url.Values{q.Field: {model}}.Encode(), "&"))
-	case q.KeepBody:
+	switch field := q.spec.Field; {
+	case q.spec.Source == InQuery:
+		SetQuery(out, strings.TrimPrefix(out.URL.RawQuery+"&"+url.Values{field: {model}}.Encode(), "&"))
 	case q.json != nil:
-		q.body.edit(q.json.setModel(q.Field, model))
+		q.body.edit(q.json.setModel(field, model))
 	case q.form != nil:
-		q.body.edit(q.form.setModel(q.Field, model))
+		q.body.edit(q.form.setModel(field, model))
 	}
 }
 
-// AskForUsage makes a streamed chat report its usage. It returns true if the
-// client had not asked for that itself.
+// AskForUsage sets stream_options.include_usage in a request that streams. It returns true if
+// the client had not done so itself.
 func (q *Request) AskForUsage() bool {
-	if !q.StreamOptions || !q.Stream || q.json == nil || q.json.wantsUsage {
+	if !q.Stream || q.json == nil || q.json.wantsUsage {
 		return false
 	}
 	q.body.edit(q.json.setIncludeUsage())
@@ -177,22 +166,4 @@ func SetQuery(out *http.Request, rawQuery string) {
 
 func hasPrefixFold(s, prefix string) bool {
 	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
-}
-
-type contextKey struct{}
-
-// NewContext returns a context from which [Resume] gets q.
-func NewContext(ctx context.Context, q *Request) context.Context {
-	return context.WithValue(ctx, contextKey{}, q)
-}
-
-// Resume returns what an earlier middleware has read of r, or nil. If the body has
-// been replaced since, only the route still holds, and current is false.
-func Resume(r *http.Request) (q *Request, current bool) {
-	q, ok := r.Context().Value(contextKey{}).(*Request)
-	if !ok {
-		return nil, false
-	}
-	resumed := *q // a retry may come this way again, so edits go to a copy
-	return &resumed, r.Body == q.body.attached
 }

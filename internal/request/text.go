@@ -5,18 +5,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/tollgate/tollgate/internal/route"
 )
 
 // BytesPerToken is the rule of thumb behind every estimate.
 const BytesPerToken = 4
-
-// mediaKeys hold an image, a sound or a file, as base64 or as a URL.
-var mediaKeys = []string{
-	"url", "uri", "image_url", "file_url", "data", "file_data", "bytes", "images", "image", "audio",
-	"result", "encrypted_content", "signature",
-}
 
 // maxKeyBytes is the length up to which a key is structure, and not text.
 const maxKeyBytes = 32
@@ -34,7 +26,7 @@ func (q *Request) TextBytes() int64 {
 	}
 	var total int64
 	_ = decode(q.body.data, func(dec *jsontext.Decoder) error { // it ends at io.EOF
-		media := false // the latest key is one of mediaKeys
+		media := false // the latest key is one of the spec's MediaKeys
 		for {
 			container, position := dec.StackIndex(dec.StackDepth())
 			kind := dec.PeekKind()
@@ -52,12 +44,11 @@ func (q *Request) TextBytes() int64 {
 			if err != nil {
 				return err
 			}
-			text, _ := unquote(quoted)
+			text := Text(quoted)
 			counts := !media || isProse(text)
 			if container == '{' && position%2 == 0 {
 				counts = len(text) > maxKeyBytes
-				// ACP has one key for text and files alike.
-				media = slices.Contains(mediaKeys, string(text)) || q.Format == route.ACP && string(text) == "content"
+				media = slices.ContainsFunc(q.spec.MediaKeys, func(key string) bool { return key == string(text) })
 			}
 			if counts {
 				total += int64(len(text))

@@ -1,124 +1,147 @@
-// Package route is the one table of the requests that tollgate understands:
-// what each asks for, where it names its model, and which protocol it speaks.
+// Package route matches the method and path of a request against patterns.
 package route
 
-// Action is what a request asks for.
-type Action string
-
-// The actions. Package authorizer documents them.
-const (
-	Chat      Action = "chat"
-	Show      Action = "show"
-	Models    Action = "models"
-	Version   Action = "version"
-	Manifest  Action = "manifest"
-	AgentCard Action = "a2a_card"
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
 )
 
-// Source is where a request names its model.
-type Source int
-
-// The sources. Package authorizer documents them.
-const (
-	InJSON Source = iota + 1
-	InForm
-	InPath
-	InQuery
-	NoModel
-	Anonymous
-)
-
-// The protocols of the built-in routes, as usage events name them.
-const (
-	OpenAI    = "openai"
-	Anthropic = "anthropic"
-	Ollama    = "ollama"
-	A2A       = "a2a"
-	ACP       = "acp"
-	AGUI      = "agui"
-)
-
-// Route describes one kind of request. Users write these, as authorizer.Route.
-type Route struct {
-	// Method and Path select the requests. A segment of Path like {name} matches
-	// any one segment, and a last one like {name...} matches all that remain.
-	Method, Path string
-	// Model says where the request names its model. It is required.
-	Model Source
-	// Field is the JSON key, form field, query parameter or path wildcard that
-	// holds the model. The default is "model".
-	Field string
-	// Format is the api_format of usage events, and picks the shape of refusals:
-	// "ollama", "a2a", "acp", or else the one that OpenAI and Anthropic share. The
-	// default is "openai".
-	Format string
-	// Unmetered leaves out the usage event of a route that names a model.
-	Unmetered bool
-	// AllowUpgrade admits protocol upgrades such as WebSocket. What follows the
-	// upgrade is neither checked nor counted.
-	AllowUpgrade bool
-	// AllowBackground admits a body with "background": true, whose answer comes
-	// before its usage is known.
-	AllowBackground bool
+// Pattern is a path in which a segment {name} matches any one segment, {name}suffix one that
+// ends in suffix, and a last segment {name...} all that remain.
+type Pattern struct {
+	text     string
+	segments []segment // nil if there is no wildcard
+	tail     string    // what every match ends with
 }
 
-// Entry is a Route with its defaults applied and what else is known of it.
-type Entry struct {
-	Route
-	Action Action
-	// AlsoField is a second JSON key that names the model.
-	AlsoField string
-	// KeepBody means that the protocol has no place for a model in its body.
-	KeepBody bool
-	// StreamOptions means that a stream reports its usage only when the request
-	// has stream_options.include_usage.
-	StreamOptions bool
-	// Documents means that the request's documents are counted.
-	Documents bool
-
-	segments []string // of a Path with wildcards
+type segment struct {
+	wildcard string // its name, or ""
+	literal  string // the whole segment, or what follows the wildcard
+	rest     bool
 }
 
-// HasBody reports whether the route's body is read and checked.
-func (e *Entry) HasBody() bool { return e.Model != NoModel && e.Model != Anonymous }
-
-// Metered reports whether a request on this route gets a usage event.
-func (e *Entry) Metered() bool { return e.Action == Chat && !e.Unmetered }
-
-func builtIn() []Entry {
-	post := func(path, format string, source Source) Route {
-		return Route{Method: "POST", Path: path, Format: format, Model: source}
+// Parse checks a pattern.
+func Parse(text string) (Pattern, error) {
+	if !strings.HasPrefix(text, "/") || path.Clean(text) != text {
+		return Pattern{}, errors.New("is not a clean, absolute path")
 	}
-	get := func(path, format string, source Source) Route {
-		return Route{Method: "GET", Path: path, Format: format, Model: source}
+	p := Pattern{text: text, tail: text[strings.LastIndexByte(text, '}')+1:]}
+	if !strings.ContainsAny(text, "{}") {
+		return p, nil
 	}
-	return []Entry{
-		{Route: post("/v1/chat/completions", OpenAI, InJSON), Action: Chat, StreamOptions: true},
-		{Route: post("/v1/completions", OpenAI, InJSON), Action: Chat, StreamOptions: true},
-		{Route: post("/v1/responses", OpenAI, InJSON), Action: Chat},
-		{Route: post("/v1/embeddings", OpenAI, InJSON), Action: Chat},
-		{Route: post("/v1/audio/transcriptions", OpenAI, InForm), Action: Chat},
-		{Route: post("/v1/audio/translations", OpenAI, InForm), Action: Chat},
-		{Route: post("/v1/rerank", OpenAI, InJSON), Action: Chat, Documents: true},
-		{Route: get("/v1/models", OpenAI, NoModel), Action: Models},
-		{Route: get("/v1/models/{model...}", OpenAI, InPath), Action: Models},
-
-		{Route: post("/v1/messages", Anthropic, InJSON), Action: Chat},
-		{Route: post("/v1/messages/count_tokens", Anthropic, InJSON), Action: Show},
-
-		{Route: post("/api/chat", Ollama, InJSON), Action: Chat},
-		{Route: post("/api/generate", Ollama, InJSON), Action: Chat},
-		{Route: post("/api/embed", Ollama, InJSON), Action: Chat},
-		{Route: post("/api/show", Ollama, InJSON), Action: Show, AlsoField: "name"},
-		{Route: get("/api/tags", Ollama, NoModel), Action: Models},
-		{Route: get("/api/version", Ollama, NoModel), Action: Version},
-
-		{Route: post("/awp", AGUI, InJSON), Action: Chat},
-		{Route: Route{Method: "POST", Path: "/runs", Format: ACP, Model: InJSON, Field: "agent_name"}, Action: Chat},
-		{Route: get("/agents", ACP, NoModel), Action: Models},
-		{Route: post("/", A2A, InJSON), Action: Chat, KeepBody: true},
-		{Route: get("/.well-known/agent.json", A2A, Anonymous), Action: AgentCard},
-		{Route: get("/.well-known/agent-card.json", A2A, Anonymous), Action: AgentCard},
-		{Route: get("/.well-known/langertha.json", OpenAI, NoModel), Action: Manifest},
+	parts := strings.Split(text, "/")
+	for i, part := range parts {
+		s := segment{literal: part}
+		if name, suffix, closed := strings.Cut(part, "}"); closed && len(name) > 1 && name[0] == '{' {
+			s.wildcard, s.rest = strings.CutSuffix(name[1:], "...")
+			s.literal = suffix
+		}
+		if strings.ContainsAny(s.wildcard+s.literal, "{}") || s.rest && (i != len(parts)-1 || s.literal != "" || s.wildcard == "") {
+			return Pattern{}, errors.New("has a wildcard that is none of {segment}, {segment}suffix and a final {rest...}")
+		}
+		p.segments = append(p.segments, s)
 	}
+	return p, nil
+}
+
+// MustParse is Parse for a pattern that is known to be right.
+func MustParse(text string) Pattern {
+	p, err := Parse(text)
+	if err != nil {
+		panic(fmt.Sprintf("route: %q %v", text, err))
+	}
+	return p
+}
+
+// Has reports whether the pattern has a wildcard of that name.
+func (p Pattern) Has(wildcard string) bool {
+	return slices.ContainsFunc(p.segments, func(s segment) bool { return s.wildcard == wildcard })
+}
+
+// End returns the literal text after the last slash or wildcard.
+func (p Pattern) End() string { return p.tail[strings.LastIndexByte(p.tail, '/')+1:] }
+
+// Wildcard is the value of a wildcard, unescaped.
+type Wildcard struct{ Name, Value string }
+
+// match takes the segments of a path as they were sent.
+func (p Pattern) match(escaped []string) (values []Wildcard, ok bool) {
+	if last := len(p.segments) - 1; p.segments[last].rest && len(escaped) > last {
+		escaped = append(escaped[:last:last], strings.Join(escaped[last:], "/"))
+	}
+	if len(escaped) != len(p.segments) {
+		return nil, false
+	}
+	for i, s := range p.segments {
+		value, ok := strings.CutSuffix(escaped[i], s.literal)
+		if !ok || (value == "") != (s.wildcard == "") {
+			return nil, false
+		}
+		if s.wildcard != "" {
+			value, _ = url.PathUnescape(value) // EscapedPath is always well formed
+			values = append(values, Wildcard{s.wildcard, value})
+		}
+	}
+	return values, true
+}
+
+// Table finds the value of type T that belongs to a request. The zero value is empty.
+type Table[T any] struct {
+	exact map[key]T
+	wild  []entry[T] // in order of precedence
+}
+
+type key struct{ method, path string }
+
+type entry[T any] struct {
+	method  string
+	pattern Pattern
+	value   T
+}
+
+// Add adds a route, which goes before the earlier ones. A pattern without wildcards goes
+// before any with them.
+func (t *Table[T]) Add(method string, pattern Pattern, value T) {
+	if pattern.segments != nil {
+		t.wild = slices.Insert(t.wild, 0, entry[T]{method, pattern, value})
+		return
+	}
+	if t.exact == nil {
+		t.exact = map[key]T{}
+	}
+	t.exact[key{method, pattern.text}] = value
+}
+
+// Match is the route of one request.
+type Match[T any] struct {
+	Value     T
+	Wildcards []Wildcard
+	// Unclean means that the path is not the route's as written, but an upstream
+	// might take it so: it has dot segments, stray slashes or needless escapes.
+	Unclean bool
+}
+
+// Match finds the route of a request.
+func (t *Table[T]) Match(method string, u *url.URL) (Match[T], bool) {
+	clean := path.Clean(u.Path)
+	if value, ok := t.exact[key{method, clean}]; ok {
+		return Match[T]{Value: value, Unclean: clean != u.Path || u.RawPath != ""}, true
+	}
+	escaped := path.Clean(u.EscapedPath())
+	segments := strings.Split(escaped, "/")
+	for i := range t.wild {
+		e := &t.wild[i]
+		if e.method != method || !strings.HasSuffix(escaped, e.pattern.tail) {
+			continue
+		}
+		if values, ok := e.pattern.match(segments); ok {
+			// Some servers read a backslash as a slash, or cut a segment at ";".
+			return Match[T]{e.value, values, clean != u.Path || strings.ContainsAny(clean, `\;`)}, true
+		}
+	}
+	return Match[T]{}, false
 }

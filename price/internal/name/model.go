@@ -134,6 +134,9 @@ var suffixes = [...]string{
 	"-20##-##-##", "-20######", "@20######", "-##-20##", "-##-##", "@00#", "@default", "-v1:#", "-v1",
 }
 
+// Base returns model without the date or version that it ends in.
+func Base(model string) string { return model[:len(model)-suffixLength([]byte(model))] }
+
 // suffixLength returns the length of the date or version that a model's name ends in, or 0.
 func suffixLength(model []byte) int {
 	if hasAnyPrefix(model, "ft:") { // OpenAI's fine-tunes are ft:base:organization:suffix:id.

@@ -5,7 +5,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -59,14 +58,11 @@ func NewReader(config Config) (*Pool, error) {
 
 func newPool(config Config, size int32) (*Pool, error) {
 	p := &Pool{config: config, turns: make(chan struct{}, size)}
-	// The pool insists on a parsed configuration, which configure then replaces.
-	settings, err := pgxpool.ParseConfig("sslmode=disable user=unused")
+	settings, err := config.Source.PoolConfig(p.configure)
 	if err != nil {
-		return nil, fmt.Errorf("the PG* environment variables: %s", config.Source.Describe(err))
+		return nil, err
 	}
 	settings.MaxConns = size
-	settings.BeforeConnect = p.configure
-	settings.BeforeClose = func(conn *pgx.Conn) { pgconnect.HangUp(conn.PgConn()) }
 	// A connection that died while idle costs the one retry, and a frozen one would
 	// cost the whole timeout.
 	settings.PingTimeout = config.Timeout / 4
@@ -74,12 +70,7 @@ func newPool(config Config, size int32) (*Pool, error) {
 	return p, err
 }
 
-func (p *Pool) configure(_ context.Context, config *pgx.ConnConfig) error {
-	fresh, err := p.config.Source.Config()
-	if err != nil {
-		return err
-	}
-	*config = *fresh
+func (p *Pool) configure(config *pgx.ConnConfig) {
 	config.OnNotice = noteCancelledReplication
 	if hosts := len(pgconnect.Servers(&config.Config)); hosts > 1 {
 		// A dead host must leave time for the others, and for the write.
@@ -88,7 +79,6 @@ func (p *Pool) configure(_ context.Context, config *pgx.ConnConfig) error {
 	if !p.config.AnyServer {
 		pgconnect.PreferWritable(&config.Config)
 	}
-	return nil
 }
 
 // withConnection runs fn, rolls back what fn leaves open, and classifies its error.

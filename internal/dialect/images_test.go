@@ -1,0 +1,35 @@
+package dialect_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/tollgate/tollgate/meter"
+	"github.com/tollgate/tollgate/tokenstore"
+)
+
+func TestImageBills(t *testing.T) {
+	const generations = "/v1/images/generations"
+	byToken := prices(meter.Price{Input: 5, Output: 10, OutputImage: new(40.0)})
+	dallE := tokenstore.Row{Model: "dall-e-3", Provider: "openai"}
+	checkBills(t, map[string]bill{
+		"image tokens": {
+			call:   call{target: generations, price: byToken, answer: `{"data":[{}],"usage":{"input_tokens":100,"output_tokens":1000,"output_tokens_details":{"image_tokens":1000}}}`},
+			counts: "100+1000", cost: 0.0405,
+		},
+		"tokens that are not itemised": {
+			call:   call{target: generations, price: byToken, contentType: sseType, answer: sse(`{"type":"image_generation.completed","usage":{"input_tokens":100,"output_tokens":1000}}`)},
+			counts: "100+1000", cost: 0.0405,
+		},
+		"tokens that never came": {call: call{target: generations, price: byToken, answer: `{"data":[{}]}`}, counts: "1+4160 usage_estimated", cost: 5e-6 + 4160*40e-6},
+		"each image, by size and quality": {
+			call:   call{target: generations, body: `{"size":"1792x1024","quality":"hd"}`, token: dallE, answer: `{"data":[{"url":"a"},{"url":"b"}]}`},
+			counts: "0+0", cost: 0.24,
+		},
+		"an answer that broke off": {call: call{target: generations, body: `{"n":3}`, token: dallE, answer: `{"data":[`}, counts: "0+0 usage_estimated", cost: 0.12},
+	})
+	assert.Equal(t, http.StatusBadRequest, call{target: generations, body: `{"quality":"hd","quality":"standard"}`}.do(t).Code)
+	checkPlaces(t, "/v1/images/edits", `"model":"?"`, `"svg":{"model":"?"}`)
+}

@@ -1,0 +1,47 @@
+package dialect
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tollgate/tollgate/internal/request"
+	"github.com/tollgate/tollgate/internal/response"
+)
+
+// The own API of llama.cpp's server. With several answers, a plain one is a list of them.
+var _ = register(Dialect{
+	Name: "llamacpp",
+	Base: openAI,
+	Routes: []Route{
+		run("/completion", request.InJSON, llamaCompletion),
+		run("/completions", request.InJSON, llamaCompletion),
+	},
+	Keys: request.Keys{
+		{Name: "lora", Kind: request.Indirect}, // adapters, by number
+		{Name: "n_cmpl", Fact: choices},
+	},
+	MediaKeys: []string{"multimodal_data"},
+})
+
+var llamaCompletion = &Operation{
+	Keys: request.Keys{
+		{Name: "prompt", Fact: prompts},
+		{Name: "n", Fact: choices},
+		{Name: "n_predict", Fact: maxOutput},
+		{Name: "max_tokens", Fact: maxOutput},
+		// This one selects the keys of the answer, and so could hide its counts.
+		{Name: "response_fields", Fact: hidesUsage},
+	},
+	Fields: response.Fields{
+		"content":          response.Content,
+		"stop":             response.OnValue("true", (*response.Tally).EndChoice),
+		"tokens_evaluated": response.Number(response.Input),
+		"tokens_predicted": response.Number(response.Output),
+		"timings.cache_n":  response.Number(response.CacheRead),
+	},
+}
+
+func hidesUsage(f *request.Facts, value jsontext.Value) {
+	for range request.Elements(value) {
+		f.HidesUsage = true
+	}
+}

@@ -1,0 +1,168 @@
+package request
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// This file collects the models that a body names outside its route's own place. It reads
+// every spelling and every repeat of a key, so it does not matter which one an upstream takes.
+
+// member consumes the value of key.
+func (s *scanner) member(key *Key) error {
+	if key.Fact == nil {
+		return s.nested(key)
+	}
+	at, err := s.locate(func() error { return s.nested(key) })
+	if err == nil {
+		key.Fact(&s.Facts, s.bytes(at))
+	}
+	return err
+}
+
+func (s *scanner) nested(key *Key) error {
+	if key.Kind == Data {
+		return s.skip()
+	}
+	switch next := s.dec.PeekKind(); {
+	case next == 'n':
+		return s.skip()
+	case key.Kind == ModelName:
+		_, err := s.namedBy(key)
+		return err
+	case key.Kind == ModelList && next == '[':
+		return s.elements(func() error { return s.listedModel(key) })
+	case key.Kind == Holder && next == '[':
+		return s.elements(func() error { return s.nested(key) })
+	case key.Kind == Holder && next == '{':
+		return s.holder(key)
+	case key.Kind == Embedded && next == '{':
+		return s.members(s.spec.Keys)
+	case key.Kind == Indirect && next == '[':
+		return s.elements(func() error { s.Indirect = true; return s.skip() })
+	case key.Kind == ModelList, key.Kind == Indirect: // such as "fallbacks": "default"
+		s.Indirect = true
+	}
+	return s.skip()
+}
+
+func (s *scanner) members(keys Keys) error {
+	_, err := s.object(func(name []byte) error { return s.member(keys.find(name)) })
+	return err
+}
+
+// namedBy reads the name of a model, and reports whether it is not empty.
+func (s *scanner) namedBy(key *Key) (bool, error) {
+	model, _, err := s.modelName(key.Name)
+	s.alsoNames(model)
+	return model != "", err
+}
+
+// listedModel reads one entry of a list of models: a name, or an object with one.
+func (s *scanner) listedModel(list *Key) (err error) {
+	named := false
+	switch s.dec.PeekKind() {
+	case '"':
+		named, err = s.namedBy(list)
+	case '{':
+		_, err = s.object(func(name []byte) (err error) {
+			key := s.spec.Keys.find(name) // a fallback may override any part of the request
+			if key.Kind != ModelName {
+				return s.member(key)
+			}
+			named, err = s.namedBy(key)
+			return err
+		})
+	default:
+		err = s.skip()
+	}
+	s.Indirect = s.Indirect || !named
+	return err
+}
+
+// holder reads one object of a holder. Its tag may come last, so an object of a variant is
+// read a second time, with that variant's keys.
+func (s *scanner) holder(key *Key) error {
+	if len(key.Variants) == 0 {
+		return s.members(key.Inside)
+	}
+	var tagged uint64 // a bit for each variant
+	at, err := s.locate(func() error {
+		_, err := s.object(func(name []byte) error {
+			inner := key.Inside.find(name)
+			if inner.Kind != Tag {
+				return s.member(inner)
+			}
+			at, err := s.value()
+			if err == nil {
+				tagged |= variantsOf(key.Variants, Text(s.bytes(at)))
+			}
+			return err
+		})
+		return err
+	})
+	for i := 0; tagged>>i != 0 && err == nil; i++ {
+		if tagged>>i&1 == 1 {
+			err = s.scanVariant(&key.Variants[i], s.bytes(at))
+		}
+	}
+	return err
+}
+
+func variantsOf(variants []Variant, tag []byte) (set uint64) {
+	for i := range variants {
+		prefix := variants[i].Prefix
+		if len(tag) >= len(prefix) && bytes.EqualFold(tag[:len(prefix)], []byte(prefix)) {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+func (s *scanner) scanVariant(variant *Variant, object []byte) error {
+	s.Indirect = s.Indirect || variant.Indirect || slices.ContainsFunc(variant.Needs, func(path string) bool { return !surelyHas(object, path) })
+	if len(variant.Inside) == 0 {
+		return nil
+	}
+	outer := s.walker
+	defer func() { s.walker = outer }()
+	return decode(object, func(dec *jsontext.Decoder) error {
+		s.walker = walker{dec, object}
+		return s.members(variant.Inside)
+	})
+}
+
+// surelyHas reports whether every parser finds a string or a list that is not empty at a dotted
+// path of valid JSON: each key is there once, in just that spelling.
+func surelyHas(value []byte, path string) bool {
+	if path == "" {
+		for range Elements(value) {
+			return true
+		}
+		return len(Text(value)) > 0
+	}
+	if jsontext.Value(value).Kind() != '{' {
+		return false
+	}
+	want, rest, _ := strings.Cut(path, ".")
+	var found []byte
+	spellings := 0
+	err := decode(value, func(dec *jsontext.Decoder) error {
+		w := walker{dec, value}
+		_, err := w.object(func(name []byte) error {
+			at, err := w.value()
+			if bytes.EqualFold(name, []byte(want)) {
+				spellings++
+			}
+			if string(name) == want {
+				found = w.bytes(at)
+			}
+			return err
+		})
+		return err
+	})
+	return err == nil && spellings == 1 && surelyHas(found, rest)
+}
