@@ -13,7 +13,10 @@ import (
 
 const demoAnswer = "I am tollgate's demo model, not a real one. Use -upstream to put a real server behind this proxy."
 
-var demoPrice = meter.Price{Input: 1, Output: 2}
+// demoPrices has a made-up price for the default model of the minted token.
+func demoPrices() map[string]meter.Price {
+	return map[string]meter.Price{mintedModels().Default(): {Input: 1, Output: 2, Source: "demo"}}
+}
 
 // demoModel answers OpenAI chat requests, plain or streamed. A word is a token.
 func demoModel(w http.ResponseWriter, r *http.Request) {

@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -15,6 +14,8 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -34,11 +35,16 @@ var (
 	tokenDSN  = flag.String("token-dsn", "", "PostgreSQL `DSN` of the tokens (default: mint one in memory)")
 	usageDSN  = flag.String("usage-dsn", "", "`DSN` of the usage database (default: SQLite)")
 
-	upstreamURL = flag.String("upstream", "", "`URL` of an OpenAI-compatible server for all tokens (default: a demo model)")
-	keyEnv      = flag.String("key-env", "", "environment `variable` with that server's API key")
-	routesFile  = flag.String("routes", "", "JSON `file` with an upstream and prices for each provider, in place of -upstream")
+	grace  = flag.Duration("grace", 5*time.Minute, "how long a shutdown waits for the requests under way")
+	origin = flag.String("allow-origin", "", "`origin` whose pages may call the proxy from a browser")
 
-	model    = flag.String("model", "demo", "model of the minted token")
+	upstreamURL = flag.String("upstream", "", "`URL` of one server for all tokens (default: a demo model)")
+	keyEnv      = flag.String("key-env", "", "environment `variable` with that server's API key")
+	keyHeader   = flag.String("key-header", "", "`header` for that key, such as X-Goog-Api-Key (default: Authorization: Bearer)")
+	routesFile  = flag.String("routes", "", "JSON `file` with an upstream for each provider, in place of -upstream")
+	pricesFile  = flag.String("prices", "", "`file` with prices to lay over the built-in ones")
+
+	model    = flag.String("model", "demo", "models of the minted token, with commas between")
 	provider = flag.String("provider", "default", "provider of the minted token")
 )
 
@@ -58,21 +64,29 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 
+	ownPrice, listPrice, err := loadPrices(routes)
+	if err != nil {
+		return err
+	}
+
 	var tokens tokenstore.TokenStore
 	token := "<token>"
 	if *tokenDSN == "" {
 		store := memory.New()
-		tokens, token = store, "tg_"+rand.Text()
-		store.Add(token, tokenstore.Row{Model: *model, Provider: *provider, KeyID: "demo", Expires: time.Now().AddDate(1, 0, 0)})
+		grant := tokenstore.Grant{Models: slices.Collect(mintedModels().All()), Provider: *provider, KeyID: "demo", Expires: tokenstore.Never}
+		if token, _, err = store.Admin().Issue(ctx, grant); err != nil {
+			return fmt.Errorf("-model: %w", err)
+		}
+		tokens = store
 	} else {
-		store, err := pg.New(pg.Config{DSN: *tokenDSN, Relation: "token_auth", Listen: "token_auth", Columns: pg.Columns{KeyID: "key_id"}})
+		store, err := pg.New(pg.Config{DSN: *tokenDSN})
 		if err != nil {
 			return err
 		}
 		defer store.Close()
 		tokens = store
 	}
-	auth, err := authorizer.New(authorizer.Config{Store: tokens})
+	auth, err := authorizer.New(authorizer.Config{Store: tokens, KnownModels: routes.knownModels()})
 	if err != nil {
 		return err
 	}
@@ -90,7 +104,7 @@ func run(ctx context.Context) (err error) {
 	if err := usage.Prepare(ctx); err != nil {
 		return err
 	}
-	metering, err := meter.New(meter.Config{Store: usage, Price: routes.price})
+	metering, err := meter.New(meter.Config{Store: usage, Price: ownPrice, ListPrice: listPrice, Attribute: routes.attribute})
 	if err != nil {
 		return err
 	}
@@ -100,26 +114,30 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer ops.Close()
-	proxy, address, err := serve(*listen, auth.Middleware(metering.Middleware(routes)))
+	proxy, address, err := serve(*listen, withOrigin(auth.Middleware(metering.Middleware(routes))))
 	if err != nil {
 		return err
 	}
-	fmt.Printf(banner, address, opsAddress, token, *model)
+	fmt.Printf(banner, address, opsAddress, token, mintedModels().Default())
 
 	<-ctx.Done()
-	shutDown(proxy)
+	shutDown(proxy, metering)
 	printReport(usage)
 	return nil
 }
 
-// shutDown waits for the running requests, but not for a client that never reads.
-func shutDown(server *http.Server) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+func mintedModels() tokenstore.Models {
+	return tokenstore.NewModels(strings.Fields(strings.ReplaceAll(*model, ",", " "))...)
+}
+
+// shutDown waits for the requests under way. The meter bills those that outlast the grace, and
+// logs how many they were.
+func shutDown(server *http.Server, metering *meter.Meter) {
+	ctx, cancel := context.WithTimeout(context.Background(), *grace)
 	defer cancel()
-	if server.Shutdown(ctx) != nil {
-		_ = server.Close()
-		time.Sleep(6 * time.Second) // the meter drains for five, and then stores the events
-	}
+	_ = server.Shutdown(ctx)
+	_ = metering.Shutdown(ctx)
+	_ = server.Close()
 }
 
 const banner = `Listening on http://%[1]s, with counters at http://%[2]s/debug/vars. Try:

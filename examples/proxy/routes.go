@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
@@ -14,89 +12,49 @@ import (
 
 	"github.com/tollgate/tollgate/authorizer"
 	"github.com/tollgate/tollgate/meter"
+	"github.com/tollgate/tollgate/tokenstore"
 )
 
-// routes picks the upstream by the token's provider. The entry "*" takes the rest.
-type routes map[string]*upstream
+// routes are the upstreams, in the order of their file.
+type routes []*upstream
 
 type upstream struct {
 	URL       string                 `json:"url"`
 	KeyEnv    string                 `json:"key_env"`    // read for each request
 	KeyHeader string                 `json:"key_header"` // the default is Authorization: Bearer
+	Models    tokenstore.Models      `json:"models"`     // names and patterns that go here
 	Prices    map[string]meter.Price `json:"prices"`     // by model
 
-	handler http.Handler
+	provider string // its name; "*" takes what no other does
+	handler  http.Handler
 }
 
-func loadRoutes() (routes, error) {
-	all := routes{}
-	switch {
-	case *routesFile != "" && *upstreamURL != "":
-		return nil, errors.New("give -routes or -upstream, not both")
-	case *routesFile != "":
-		file, err := os.Open(*routesFile)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		in := json.NewDecoder(file)
-		in.DisallowUnknownFields() // a mistyped price would be a price of zero
-		if err := in.Decode(&all); err != nil {
-			return nil, fmt.Errorf("%s: %w", *routesFile, err)
-		}
-	case *upstreamURL != "":
-		all["*"] = &upstream{URL: *upstreamURL, KeyEnv: *keyEnv}
-	default:
-		return routes{"*": {handler: http.HandlerFunc(demoModel), Prices: map[string]meter.Price{*model: demoPrice}}}, nil
-	}
-
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
-	for name, u := range all {
-		if err := u.connect(transport); err != nil {
-			return nil, fmt.Errorf("upstream %q: %w", name, err)
+// find returns the upstream of a request: the first that lists its model, or else that of the
+// token's provider.
+func (all routes) find(provider, model string) *upstream {
+	for _, u := range all {
+		if u.Models.Allows(model) {
+			return u
 		}
 	}
-	return all, nil
+	return all.named(provider)
 }
 
-var errBadURL = errors.New("its URL must start with http:// or https://")
-
-func (u *upstream) connect(transport http.RoundTripper) error {
-	if u == nil {
-		return errBadURL
+func (all routes) named(provider string) (found *upstream) {
+	for _, u := range all {
+		if u.provider == provider || u.provider == "*" && found == nil {
+			found = u
+		}
 	}
-	// SDKs' base URLs end in /v1, and so do the paths that clients send.
-	target, err := url.Parse(strings.TrimSuffix(strings.TrimSuffix(u.URL, "/"), "/v1"))
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
-		return errBadURL
-	}
-	u.handler = &httputil.ReverseProxy{
-		Transport: transport,
-		// Set the key here, where a client's Connection header can no longer remove it.
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(target)
-			switch key := os.Getenv(u.KeyEnv); {
-			case key == "":
-			case u.KeyHeader == "" || strings.EqualFold(u.KeyHeader, "Authorization"):
-				r.Out.Header.Set("Authorization", "Bearer "+key)
-			default:
-				r.Out.Header.Set(u.KeyHeader, key)
-			}
-		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			slog.Warn("upstream failed", "host", target.Host, "error", err)
-			authorizer.Refuse(w, r, http.StatusBadGateway, "backend unavailable")
-		},
-	}
-	return nil
+	return found
 }
-
-func (all routes) find(provider string) *upstream { return cmp.Or(all[provider], all["*"]) }
 
 func (all routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id, identified := authorizer.FromContext(r.Context())
-	switch u := all.find(id.Provider); {
+	u := all.find(id.Provider, authorizer.RequestedModel(r.Context()))
+	switch {
+	case r.Method == http.MethodOptions:
+		allowBrowsers(w, r)
 	case !identified: // an agent card, which must not go out with our key
 		authorizer.Refuse(w, r, http.StatusNotFound, "not found")
 	case u == nil:
@@ -108,9 +66,68 @@ func (all routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// attribute bills a request at the provider that its model is routed to.
+func (all routes) attribute(_ *http.Request, a *meter.Attribution) {
+	if u := all.find(a.Provider, a.RequestedModel); u != nil && u.provider != "*" {
+		a.Provider = u.provider
+	}
+}
+
 func (all routes) price(provider, model string) (price meter.Price, ok bool) {
-	if u := all.find(provider); u != nil {
+	if u := all.named(provider); u != nil {
 		price, ok = u.Prices[model]
 	}
 	return price, ok
+}
+
+// knownModels returns the names that the file mentions, for the model lists of tokens with
+// patterns.
+func (all routes) knownModels() (names []string) {
+	for _, u := range all {
+		for entry := range u.Models.All() {
+			if !strings.Contains(entry, "*") {
+				names = append(names, entry)
+			}
+		}
+	}
+	return names
+}
+
+var transport = func() *http.Transport {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.MaxIdleConnsPerHost = t.MaxIdleConns
+	return t
+}()
+
+// connect gives the upstream its handler.
+func (u *upstream) connect() error {
+	// SDKs' base URLs end in /v1, and so do the paths that clients send.
+	target, err := url.Parse(strings.TrimSuffix(strings.TrimSuffix(u.URL, "/"), "/v1"))
+	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return errors.New("its URL must start with http:// or https://")
+	}
+	u.handler = &httputil.ReverseProxy{
+		Transport: transport,
+		// Set the key here, where a client's Connection header can no longer remove it.
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			key, header := os.Getenv(u.KeyEnv), cmp.Or(u.KeyHeader, "Authorization")
+			switch {
+			case key == "":
+			case strings.EqualFold(header, "Authorization"):
+				r.Out.Header.Set(header, "Bearer "+key)
+			default:
+				r.Out.Header.Set(header, key)
+			}
+		},
+		ModifyResponse: func(answer *http.Response) error {
+			answer.Header.Del(allowOrigin) // the proxy has its own say, in withOrigin
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			slog.Warn("upstream failed", "host", target.Host, "error", err)
+			authorizer.Refuse(w, r, http.StatusBadGateway, "backend unavailable")
+		},
+	}
+	return nil
 }
