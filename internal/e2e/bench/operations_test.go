@@ -80,7 +80,7 @@ func BenchmarkAdmin(b *testing.B) {
 		stdout, _, err := program.Run("", admin, args...)
 		return must(stdout, err), time.Since(began).Seconds()
 	}
-	token, issue := run("issue", "-token-dsn", db.DSN(), "-model", "m")
+	token, issue := run("issue", "-token-dsn", db.DSN(), "-model", "m", "-key-id", "k")
 	_, revoke := run("revoke", "-token-dsn", db.DSN(), token)
 	row("`admin issue` and `revoke`, among 100,000 tokens", duration(issue)+", "+duration(revoke), "", "", "", true)
 

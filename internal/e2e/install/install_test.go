@@ -132,7 +132,14 @@ func TestOnlyTheDatabasePackagesLinkADriver(t *testing.T) {
 	}
 	const driver = "pgx|sqlite|database/sql"
 	assert.Regexp(t, driver, list("./usagestore/dbi"))
-	assert.NotRegexp(t, driver, list("./authorizer", "./tokenstore/memory", "./meter", "./usagestore", "./usagestore/spool"))
+	assert.NotRegexp(t, driver, list("./authorizer", "./tokenstore/memory", "./meter", "./usagestore", "./usagestore/spool", "./usagestore/usagetest", "./price"))
 	assert.NotContains(t, list("./tokenstore/pg"), "sqlite")
 	assert.NotRegexp(t, `(?m)^[a-z]+\.`, strings.ReplaceAll(list("./tokenstore/memory", "./tokenstore/tokenstoretest"), modulePath, "ours"))
+}
+
+// Someone who copies an example must be able to build it.
+func TestTheExamplesImportNothingInternal(t *testing.T) {
+	imports := run(t, program.Root(), nil, "go", "list", "-f", `{{join .Imports "\n"}}`, "./examples/...")
+	assert.Contains(t, imports, modulePath+"/meter")
+	assert.NotContains(t, imports, "/internal/")
 }

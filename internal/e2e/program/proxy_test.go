@@ -3,6 +3,7 @@ package program_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -145,4 +146,74 @@ func TestTheProxyAndTheAdminOnPostgreSQL(t *testing.T) {
 	table, _, err := program.Run("", admin, "report", "-usage-dsn", dsn, "-since", "24h")
 	require.NoError(t, err)
 	assert.Regexp(t, `key +alice +4 +1010 +0 +0 +0 +0.003\n`, table)
+}
+
+func TestTheProxyForwardsEachAPIWithItsKeyAndPrices(t *testing.T) {
+	seen := make(chan string, 1)
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		seen <- r.RequestURI + " " + r.Header.Get("Authorization") + r.Header.Get("X-Goog-Api-Key") + r.Header.Get("Api-Key")
+		fmt.Fprint(w, answer)
+	}))
+	defer upstream.Close()
+	t.Setenv("UPSTREAM_KEY", "ours")
+	routes, prices := filepath.Join(t.TempDir(), "routes.json"), filepath.Join(t.TempDir(), "prices.txt")
+	require.NoError(t, os.WriteFile(routes, fmt.Appendf(nil, `{
+		"google":  {"url": %[1]q, "key_env": "UPSTREAM_KEY", "key_header": "X-Goog-Api-Key", "models": ["gemini-*"]},
+		"bedrock": {"url": %[1]q, "key_env": "UPSTREAM_KEY", "models": ["arn:*"]},
+		"azure":   {"url": %[1]q, "key_env": "UPSTREAM_KEY", "key_header": "Api-Key"}}`, upstream.URL), 0o600))
+	require.NoError(t, os.WriteFile(prices, []byte("[azure]\nprod input=1 output=100\n"), 0o600))
+	p := program.StartProxy(t, program.Build(t, "proxy"), "-routes", routes, "-prices", prices, "-provider", "azure", "-model", "prod, gemini-*,arn:*")
+
+	for path, key := range map[string]string{
+		"/v1beta/models/gemini-2.5-pro:generateContent?alt=json":                                          "ours",
+		"/openai/deployments/prod/chat/completions?api-version=2024-10-21":                                "ours",
+		"/model/arn%3Aaws%3Abedrock%3Aus-east-1%3A%3Afoundation-model%2Famazon.nova-lite-v1%3A0/converse": "Bearer ours",
+	} {
+		status, body := program.Send(t, p.URL+path, p.Token, "{}")
+		require.Equal(t, 200, status, body)
+		assert.Equal(t, path+" "+key, <-seen)
+	}
+	require.NoError(t, p.Stop(os.Interrupt))
+	assert.InDelta(t, 0.00135+0.002+0.0000624, finalReport(t, p).Totals.TotalCostUSD, 1e-12)
+	assert.Empty(t, p.Stderr.String())
+}
+
+func TestStreamsUnderWayAreBilledHoweverTheProxyStops(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"12345678"}}]}`+"\n\n")
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	}))
+	defer upstream.Close()
+	binary := program.Build(t, "proxy")
+
+	for _, signal := range []os.Signal{syscall.SIGTERM, os.Kill} {
+		data := t.TempDir()
+		args := []string{"-upstream", upstream.URL, "-data", data, "-grace", "10ms"}
+		p := program.StartProxy(t, binary, args...)
+		for range 10 {
+			r, _ := http.NewRequest(http.MethodPost, p.URL+chat, strings.NewReader(`{"stream":true}`))
+			r.Header.Set("X-Api-Key", p.Token)
+			response, err := http.DefaultClient.Do(r)
+			require.NoError(t, err)
+			defer response.Body.Close()
+		}
+		if signal == os.Kill {
+			testserver.Await(t, "all are noted with their text", func() bool {
+				files, _ := filepath.Glob(filepath.Join(data, "spool", "*.notes"))
+				notes, _ := os.ReadFile(strings.Join(files, "")) // no file, while there are two
+				return strings.Count(string(notes), `"output_tokens":2,`) == 10
+			})
+		}
+		_ = p.Stop(signal)
+
+		p = program.StartProxy(t, binary, args...)
+		testserver.Await(t, "the spool is empty", func() bool { return p.Vars(t).Usage.SpoolFiles == 0 })
+		require.NoError(t, p.Stop(os.Interrupt))
+		report := finalReport(t, p)
+		assert.Equal(t, usagestore.Totals{Requests: 10, InputTokens: 10, OutputTokens: 20, TotalTokens: 30}, report.Totals, signal)
+		assert.False(t, report.Recent[0].OK)
+	}
 }

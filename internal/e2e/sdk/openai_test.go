@@ -111,20 +111,23 @@ func TestOpenAIEmbeddingsAndAudio(t *testing.T) {
 }
 
 func TestOpenAIListsAndRefusals(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, p *proxy) {
-		list, err := p.openAI().Models.List(t.Context())
-		require.NoError(t, err)
-		require.Len(t, list.Data, 1)
-		one, err := p.openAI().Models.Get(t.Context(), list.Data[0].ID)
-		require.NoError(t, err)
-		assert.Equal(t, model, one.ID)
+	overBothProtocols(t, func(t *testing.T, p *proxy) { p.checkOpenAIListsAndRefusals(t, p.openAI()) })
+}
 
-		p.eachRefusal(func(model string, status int, message string) {
-			_, err := p.openAI().Chat.Completions.New(t.Context(), chatParams(model))
-			var refusal *openai.Error
-			require.ErrorAs(t, err, &refusal)
-			assert.Equal(t, status, refusal.StatusCode)
-			assert.Equal(t, message, refusal.Message)
-		})
+func (p *proxy) checkOpenAIListsAndRefusals(t *testing.T, client *openai.Client) {
+	t.Helper()
+	list, err := client.Models.List(t.Context())
+	require.NoError(t, err)
+	require.Len(t, list.Data, 1)
+	one, err := client.Models.Get(t.Context(), list.Data[0].ID)
+	require.NoError(t, err)
+	assert.Equal(t, p.model, one.ID)
+
+	p.eachRefusal(func(model string, status int, message string) {
+		_, err := client.Chat.Completions.New(t.Context(), chatParams(model))
+		var refusal *openai.Error
+		require.ErrorAs(t, err, &refusal)
+		assert.Equal(t, status, refusal.StatusCode)
+		assert.Equal(t, message, refusal.Message)
 	})
 }

@@ -33,6 +33,7 @@ const (
 type proxy struct {
 	*httptest.Server
 	tokens  *memory.Store
+	model   string // that the token grants
 	events  chan usagestore.Event
 	answers chan http.HandlerFunc
 }
@@ -42,12 +43,18 @@ func (p *proxy) Store(_ context.Context, e usagestore.Event) (usagestore.Result,
 	return usagestore.Result{}, nil
 }
 
+// grant chooses the token's model. Call it before the first request.
+func (p *proxy) grant(model string) {
+	p.model = model
+	p.tokens.Add(token, tokenstore.Row{Model: model, KeyID: "k"})
+}
+
 func overBothProtocols(t *testing.T, test func(*testing.T, *proxy)) {
 	t.Helper()
 	for _, major := range []int{1, 2} {
 		t.Run(fmt.Sprint("HTTP", major), func(t *testing.T) {
 			p := &proxy{tokens: memory.New(), events: make(chan usagestore.Event, 10), answers: make(chan http.HandlerFunc, 1)}
-			p.tokens.Add(token, tokenstore.Row{Model: model, KeyID: "k"})
+			p.grant(model)
 			serve := func(handler http.Handler) *httptest.Server {
 				server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 					assert.Equal(t, major, r.ProtoMajor)
@@ -128,7 +135,7 @@ func (p *proxy) assertRecorded(t *testing.T, seen usage) usagestore.Event {
 	assert.Equal(t, seen, recorded)
 	assert.True(t, e.OK)
 	assert.Empty(t, e.ErrorType)
-	assert.Equal(t, model, e.RequestedModel)
+	assert.Equal(t, p.model, e.RequestedModel)
 	return e
 }
 
@@ -136,8 +143,8 @@ func (p *proxy) assertRecorded(t *testing.T, seen usage) usagestore.Event {
 func (p *proxy) eachRefusal(check func(model string, status int, message string)) {
 	check("other", http.StatusForbidden, "forbidden: model not allowed for this token")
 	p.tokens.Disconnect()
-	check(model, http.StatusServiceUnavailable, "token check unavailable")
+	check(p.model, http.StatusServiceUnavailable, "token check unavailable")
 	p.tokens.Reconnect()
 	p.tokens.Revoke(token)
-	check(model, http.StatusUnauthorized, "unauthorized")
+	check(p.model, http.StatusUnauthorized, "unauthorized")
 }

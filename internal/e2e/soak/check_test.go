@@ -4,6 +4,8 @@ package soak_test
 
 import (
 	"net/http"
+	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -46,34 +48,84 @@ func checkTokens(t *testing.T, seen []observation) {
 	assert.Zero(t, wronged, "valid tokens that got 401")
 }
 
-func checkUsage(t *testing.T, seen []observation, db testserver.Database) {
-	t.Helper()
-	type row struct {
-		RequestID     string
-		Input, Output int64
-		Exact         bool
-	}
-	result, _ := db.Connect(t).Query(t.Context(), `SELECT request_id, input_tokens, output_tokens, error_type = '' FROM usage_events`)
-	rows, err := pgx.CollectRows(result, pgx.RowToStructByPos[row])
-	require.NoError(t, err)
+type row struct {
+	Serial        int64
+	RequestID     string
+	Input, Output int64
+	OK, Exact     bool
+}
 
-	var whole, missing, repeated int
-	byID, bySerial := map[string]row{}, map[int64]bool{}
-	for _, r := range rows {
-		if _, again := byID[r.RequestID]; again || r.Exact && bySerial[r.Input] {
-			repeated++
-		}
-		byID[r.RequestID], bySerial[r.Input] = r, bySerial[r.Input] || r.Exact
+// readRows returns the table by serial, and checks that no request has two rows.
+func readRows(t *testing.T, db testserver.Database) map[int64]row {
+	t.Helper()
+	result, _ := db.Connect(t).Query(t.Context(), `SELECT end_user::bigint, request_id, input_tokens, output_tokens, ok, error_type = '' FROM usage_events`)
+	all, err := pgx.CollectRows(result, pgx.RowToStructByPos[row])
+	require.NoError(t, err)
+	rows := map[int64]row{}
+	for _, r := range all {
+		rows[r.Serial] = r
 	}
+	assert.Zero(t, len(all)-len(rows), "requests with two rows")
+	return rows
+}
+
+func checkAnswers(t *testing.T, seen []observation, rows map[int64]row) {
+	t.Helper()
+	var whole, missing int
 	for _, o := range seen {
-		if o.whole {
-			if whole++; byID[o.requestID] != (row{o.requestID, o.serial, outputTokens(o.serial), true}) {
-				missing++
-			}
+		if !o.whole {
+			continue
+		}
+		whole++
+		if rows[o.serial] != (row{o.serial, o.requestID, o.serial, outputTokens(o.serial), true, true}) {
+			missing++
 		}
 	}
 	t.Logf("%d whole answers, %d rows", whole, len(rows))
 	assert.Positive(t, whole)
 	assert.Zero(t, missing, "whole answers without their right row")
-	assert.Zero(t, repeated, "requests with two rows")
+}
+
+// A killed proxy's notes are about a second old. The rest is for a machine that is busy.
+const unnoted = 2500 * time.Millisecond
+
+// checkWork holds the table against what the upstream has produced.
+func checkWork(t *testing.T, served map[int64]*work, stops []stop, rows map[int64]row) {
+	t.Helper()
+	var free, tooYoung, wrong int
+	var produced, billed int64
+	cutOff := map[os.Signal]int{}
+	for serial, w := range served {
+		r, hasRow := rows[serial]
+		produced, billed = produced+w.tokens, billed+r.Output
+		// The stop, if any, that the work was under way at, or had only just ended before.
+		var by stop
+		for _, s := range stops {
+			if w.began.Before(s.at.Add(time.Second)) && w.ended.After(s.at.Add(-unnoted)) && by.signal != os.Kill {
+				by = s
+			}
+		}
+
+		switch {
+		case !hasRow && by.signal == os.Kill && by.at.Sub(w.began) < unnoted:
+			tooYoung++
+		case !hasRow:
+			free++
+		case r.Exact:
+			if r.Output != outputTokens(serial) {
+				wrong++
+			}
+		default:
+			cutOff[by.signal]++
+			if r.OK || by.signal == nil || r.Output > max(w.tokens, 1) || r.Output < w.tokens-int64(unnoted/longPace) {
+				wrong++
+			}
+		}
+	}
+	t.Logf("the upstream produced %d tokens and the table has %d; %d requests were billed after a kill and %d at a shutdown; %d had just begun at a kill, and have no row",
+		produced, billed, cutOff[os.Kill], cutOff[syscall.SIGTERM], tooYoung)
+	assert.Positive(t, cutOff[os.Kill])
+	assert.Positive(t, cutOff[syscall.SIGTERM])
+	assert.Zero(t, free, "requests that the upstream served, and that have no row")
+	assert.Zero(t, wrong, "rows that are not what the upstream produced")
 }

@@ -5,6 +5,7 @@ package soak_test
 import (
 	"math/rand/v2"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/e2e/program"
@@ -19,6 +20,7 @@ type fault struct {
 
 var faults = []fault{
 	{"kill -9", func(f *fleet, _ *node, _ func()) { f.kill(f.nodes[1]) }},
+	{"shut down", func(f *fleet, _ *node, _ func()) { f.restart(f.nodes[2], syscall.SIGTERM) }},
 	{"restart PostgreSQL", func(f *fleet, _ *node, _ func()) {
 		f.primary.Load().Stop()
 		f.primary.Load().Start(f)
@@ -76,7 +78,14 @@ func (f *fleet) inflict(fault fault, random *rand.Rand) {
 
 // kill never gets the first node, so that one process lives long enough to leak.
 func (f *fleet) kill(n *node) {
-	_ = n.proxy.Load().Stop(os.Kill)
+	f.restart(n, os.Kill)
+}
+
+// restart waits for streams to be under way, and then replaces the node's process.
+func (f *fleet) restart(n *node, signal os.Signal) {
+	testserver.Await(f, "streams are under way", func() bool { return f.model.longStreams(n.proxy.Load().URL, 0) >= 5 })
+	f.stops = append(f.stops, stop{time.Now(), signal})
+	_ = n.proxy.Load().Stop(signal)
 	n.proxy.Store(program.StartProxy(f, f.binary, n.args...))
 }
 

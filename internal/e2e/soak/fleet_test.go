@@ -24,9 +24,17 @@ type fleet struct {
 	primary  atomic.Pointer[testserver.Postgres]
 	standby  *testserver.Postgres // nil once it is promoted
 	upstream *httptest.Server
+	model    *model
+	stops    []stop
 	client   *http.Client
 	binary   string
 	nodes    [3]*node
+}
+
+// stop is the end of a proxy's process.
+type stop struct {
+	at     time.Time
+	signal os.Signal
 }
 
 // node is a proxy, with links of its own to both servers.
@@ -41,9 +49,10 @@ func newFleet(t *testing.T) *fleet {
 	primary := testserver.NewPostgres(t, "fsync=on", "wal_keep_size=1GB", "wal_retrieve_retry_interval=200ms")
 	primary.Database("postgres").Exec(t, sql.Tokens)
 	f := &fleet{
-		T: t, standby: primary.NewStandby(t), upstream: httptest.NewServer(http.HandlerFunc(model)), binary: program.Build(t, "proxy"),
+		T: t, standby: primary.NewStandby(t), model: &model{served: map[int64]*work{}, long: map[string]int{}}, binary: program.Build(t, "proxy"),
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: time.Minute},
 	}
+	f.upstream = httptest.NewServer(f.model)
 	t.Cleanup(f.upstream.Close)
 	f.primary.Store(primary)
 	primary.Set(t, "synchronous_standby_names", "standby")
@@ -53,7 +62,7 @@ func newFleet(t *testing.T) *fleet {
 			testserver.NewLink(t, primary.Database("postgres")), testserver.NewLink(t, f.standby.Database("postgres")),
 		}}
 		dsn := testserver.HostList(n.links[0].Database, n.links[1].Database)
-		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", t.TempDir()}
+		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", t.TempDir(), "-grace", "200ms"}
 		n.proxy.Store(program.StartProxy(t, f.binary, n.args...))
 		f.nodes[i] = n
 	}

@@ -1,7 +1,8 @@
 //go:build linux
 
 // Package soak_test runs three real proxies on a replicated PostgreSQL, breaks
-// everything that can break, and then compares what clients saw with the table.
+// everything that can break, and then compares what clients saw, and what the upstream
+// produced, with the table.
 package soak_test
 
 import (
@@ -60,6 +61,8 @@ func TestSoak(t *testing.T) {
 	f.awaitCalm()
 
 	checkTokens(t, traffic.seen)
-	checkUsage(t, traffic.seen, f.primary.Load().Database("postgres"))
+	rows := readRows(t, f.primary.Load().Database("postgres"))
+	checkAnswers(t, traffic.seen, rows)
+	checkWork(t, f.model.served, f.stops, rows)
 	f.checkResources(before)
 }

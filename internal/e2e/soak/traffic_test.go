@@ -27,7 +27,8 @@ type token struct {
 }
 
 // observation is one request, as its client saw it. The upstream reports the serial
-// as the prompt's tokens, which ties rows to requests without trusting the proxy.
+// as the prompt's tokens, which ties rows to requests without trusting the proxy. An
+// estimated row has it as its end user.
 type observation struct {
 	serial       int64
 	token        *token
@@ -35,32 +36,6 @@ type observation struct {
 	status       int // zero: no answer
 	requestID    string
 	whole        bool
-}
-
-func outputTokens(serial int64) int64 { return serial%97 + 1 }
-
-// model is the upstream.
-func model(w http.ResponseWriter, r *http.Request) {
-	var request struct {
-		Seed   int64
-		Stream bool
-	}
-	if json.NewDecoder(r.Body).Decode(&request) != nil {
-		return
-	}
-	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d}`, request.Seed, outputTokens(request.Seed))
-	if !request.Stream {
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"choices":[{"message":{"content":"hello"}}],%s}`, usage)
-		return
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	for range 3 {
-		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"hello"}}]}`+"\n\n")
-		w.(http.Flusher).Flush()
-		time.Sleep(10 * time.Millisecond)
-	}
-	fmt.Fprintf(w, "data: {\"choices\":[],%s}\n\ndata: [DONE]\n\n", usage)
 }
 
 type traffic struct {
@@ -142,9 +117,10 @@ func (tr *traffic) sendRequests(ctx context.Context, random *rand.Rand) {
 }
 
 func (tr *traffic) send(seen *observation, url string, streams bool) {
-	body := fmt.Sprintf(`{"model":"m","seed":%d,"stream":%t}`, seen.serial, streams)
+	body := fmt.Sprintf(`{"model":"m","seed":%d,"user":"%[1]d","stream":%t}`, seen.serial, streams)
 	r, _ := http.NewRequest(http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
 	r.Header.Set("Authorization", "Bearer "+seen.token.text)
+	r.Header.Set(viaHeader, url)
 	response, err := tr.client.Do(r)
 	if err != nil {
 		return

@@ -1,0 +1,88 @@
+//go:build linux
+
+package soak_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/tollgate/tollgate/internal/await"
+)
+
+// model is the upstream. It keeps a record of what it has produced.
+type model struct {
+	mu     sync.Mutex
+	served map[int64]*work // by serial
+	long   map[string]int  // long streams under way, by the URL of their proxy
+}
+
+// viaHeader is where a client says which proxy it called.
+const viaHeader = "X-Via"
+
+// longStreams adds delta to the count of a proxy's long streams, and returns the count.
+func (m *model) longStreams(proxy string, delta int) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.long[proxy] += delta
+	return m.long[proxy]
+}
+
+type work struct {
+	began, ended time.Time
+	tokens       int64
+}
+
+// One request in twenty is long: as a stream it takes four seconds, with a token every longPace.
+const (
+	longPace   = 20 * time.Millisecond
+	longTokens = 200
+)
+
+func outputTokens(serial int64) int64 {
+	if serial%20 == 0 {
+		return longTokens
+	}
+	return serial%3 + 1
+}
+
+func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var request struct {
+		Seed   int64
+		Stream bool
+	}
+	if json.NewDecoder(r.Body).Decode(&request) != nil {
+		return
+	}
+	done, tokens := &work{began: time.Now()}, outputTokens(request.Seed)
+	defer func() {
+		done.ended = time.Now()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.served[request.Seed] = done
+	}()
+
+	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d}`, request.Seed, tokens)
+	if !request.Stream {
+		done.tokens = tokens
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"choices":[{"message":{"content":"hello"}}],%s}`, usage)
+		return
+	}
+	if tokens == longTokens {
+		m.longStreams(r.Header.Get(viaHeader), +1)
+		defer m.longStreams(r.Header.Get(viaHeader), -1)
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for done.tokens < tokens {
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"four"}}]}`+"\n\n")
+		w.(http.Flusher).Flush()
+		done.tokens++
+		if !await.Sleep(r.Context(), longPace) {
+			return
+		}
+	}
+	fmt.Fprintf(w, "data: {\"choices\":[],%s}\n\ndata: [DONE]\n\n", usage)
+}
