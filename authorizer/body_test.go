@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -23,8 +25,9 @@ import (
 	"github.com/tollgate/tollgate/tokenstore"
 )
 
-func padded(model string, size int) string {
-	return `{"model":"` + model + `"}` + strings.Repeat(" ", size-12-len(model))
+func padded(size int) string {
+	const body = `{"model":"A"}`
+	return body + strings.Repeat(" ", size-len(body))
 }
 
 func TestCompressedBodiesAreCheckedAndForwardedPlain(t *testing.T) {
@@ -44,8 +47,8 @@ func TestCompressedBodiesAreCheckedAndForwardedPlain(t *testing.T) {
 		send := func(body string) outcome { return serve(auth, newRequest(chat, body, "Content-Encoding", encoding)) }
 
 		for _, size := range []int{13, 5000, limit} {
-			out := send(pack(padded("A", size)))
-			require.Equal(t, padded("A", size), out.body, encoding)
+			out := send(pack(padded(size)))
+			require.Equal(t, padded(size), out.body, encoding)
 			assert.EqualValues(t, size, out.next.ContentLength)
 			assert.Empty(t, out.next.Header["Content-Encoding"])
 		}
@@ -53,8 +56,8 @@ func TestCompressedBodiesAreCheckedAndForwardedPlain(t *testing.T) {
 		send(pack(`{"model":"A"}`)+pack(`{"model":"B"}`)).assertRefused(t, 400, encoding)
 		send(pack(`{"model":"A"}`)[:12]).assertRefused(t, 400, encoding)
 		send(`{"model":"A"}`).assertRefused(t, 400, encoding)
-		send(pack(padded("A", limit+1))).assertRefused(t, 413, encoding)
-		send(strings.Repeat(pack(padded("A", limit)), 100)).assertRefused(t, 413, encoding)
+		send(pack(padded(limit+1))).assertRefused(t, 413, encoding)
+		send(strings.Repeat(pack(padded(limit)), 100)).assertRefused(t, 413, encoding)
 	}
 	serve(auth, newRequest(chat, "", "Content-Encoding", "gzip, gzip")).assertRefused(t, 415)
 }
@@ -72,7 +75,7 @@ func TestOneTokensBodiesLeaveMemoryForOthers(t *testing.T) {
 			for range n {
 				clients.Go(func() {
 					w := httptest.NewRecorder()
-					handler.ServeHTTP(w, newRequest(chat, padded("A", size), "Authorization", "Bearer "+token))
+					handler.ServeHTTP(w, newRequest(chat, padded(size), "Authorization", "Bearer "+token))
 					mu.Lock()
 					defer mu.Unlock()
 					got[fmt.Sprint(token[:2], " ", size, " ", w.Code)]++
@@ -93,6 +96,26 @@ func TestOneTokensBodiesLeaveMemoryForOthers(t *testing.T) {
 		send(1, token, large) // it waits, and gets the memory that those give back
 		clients.Wait()
 		assert.Equal(t, 9, got["tg 2097152 200"])
+	})
+}
+
+func TestAnInflatedBodyHoldsOnlyItsOwnSize(t *testing.T) {
+	var packed bytes.Buffer
+	packer, _ := zstd.NewWriter(&packed) // as a stream, so its frame asks for a window of 8 MiB
+	_, _ = io.WriteString(packer, padded(50))
+	require.NoError(t, errors.Join(packer.Flush(), packer.Close()))
+
+	synctest.Test(t, func(t *testing.T) {
+		auth, _ := setUp(t, authorizer.Config{MaxBodyBytes: 1 << 20, MaxBodyMemory: 32 << 20})
+		handler := auth.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) }))
+		var clients sync.WaitGroup
+		for range 10 {
+			clients.Go(func() {
+				handler.ServeHTTP(httptest.NewRecorder(), newRequest(chat, packed.String(), "Content-Encoding", "zstd"))
+			})
+		}
+		clients.Wait()
+		assert.Zero(t, auth.Stats().Refusals["body_memory"])
 	})
 }
 
@@ -159,6 +182,35 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 		_ = response.Body.Close()
 		server.Close()
 	}
+}
+
+func TestAClientThatReadsNoRefusalIsCutOff(t *testing.T) {
+	t.Parallel()
+	auth, _ := setUp(t, authorizer.Config{StallTimeout: 60 * time.Millisecond})
+	server := httptest.NewServer(auth.Middleware(nil))
+	defer server.Close()
+	conn, requests := rawRequest(t, server, ""), strings.Repeat("GET /v1/models HTTP/1.1\r\nHost: x\r\n\r\n", 1000)
+	var err error
+	for err == nil {
+		_, err = io.WriteString(conn, requests)
+	}
+	assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+}
+
+func TestTheHandlersWriterCanDoWhatTheServersCan(t *testing.T) {
+	auth, _ := setUp(t, authorizer.Config{})
+	server := httptest.NewServer(auth.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		assert.NotNil(t, w.(interface{ CloseNotify() <-chan bool }).CloseNotify())
+		conn, _, err := w.(http.Hijacker).Hijack()
+		if assert.NoError(t, err) {
+			_, _ = io.WriteString(conn, "raw")
+			_ = conn.Close()
+		}
+	})))
+	defer server.Close()
+	answer, err := io.ReadAll(rawRequest(t, server, "GET /api/version HTTP/1.1\nHost: x\nX-Api-Key: "+token+"\n\n"))
+	require.NoError(t, err)
+	assert.Equal(t, "raw", string(answer))
 }
 
 func TestARefusalOfAWholeRequestKeepsTheConnection(t *testing.T) {

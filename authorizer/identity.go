@@ -41,20 +41,27 @@ func (id Identity) names() (names []string) {
 	return names
 }
 
-// allowsIn is Allows for a name as an API reads it.
-func (id Identity) allowsIn(api *dialect.Dialect, model string) bool {
-	if model != "" && model == id.Model {
-		return true
+// grantedAs returns the spelling under which the token grants a model that api has several
+// names for, or "" if it does not grant it.
+func (id Identity) grantedAs(api *dialect.Dialect, model string) string {
+	if model == id.Model {
+		return model
 	}
-	if dialect.PicksModels(model) && !id.Models.Any() {
-		return slices.Contains(id.names(), model)
+	if dialect.PicksModels(model) && !id.Models.Any() && !slices.Contains(id.names(), model) {
+		return ""
 	}
-	if api.Spellings == nil {
-		return id.Models.Allows(model)
+	name, other := api.Spell(model)
+	switch {
+	case id.Allows(name):
+		return name
+	case id.Allows(other):
+		return other
+	case api.Resource != "" && slices.Contains(id.names(), api.Resource+name):
+		// Only names count here. "models/*" would otherwise match every model.
+		return api.Resource + name
+	default:
+		return ""
 	}
-	name, other := api.Spellings(model)
-	// A pattern must not match the prefix of a resource, which every model has.
-	return id.Allows(name) || id.Allows(other) || api.Resource != "" && slices.Contains(id.names(), api.Resource+name)
 }
 
 // admission is the context of a request that has passed.
@@ -62,6 +69,7 @@ type admission struct {
 	context.Context
 	identity Identity
 	request  *inbound.Request
+	model    string // the request's, as the token spells it
 }
 
 type identityKey struct{}
@@ -87,10 +95,11 @@ func FromContext(ctx context.Context) (Identity, bool) {
 }
 
 // RequestedModel returns the model that such a request asks for, which is the token's default
-// if it named none. A handler can route by it without parsing the body again.
+// if it named none. A handler can route by it without parsing the body again. Where an API has
+// two names for a model, such as Ollama's "m" and "m:latest", it is the one that the token grants.
 func RequestedModel(ctx context.Context) string {
-	if q := inbound.FromContext(ctx); q != nil {
-		return q.Model
+	if a, ok := ctx.Value(identityKey{}).(*admission); ok {
+		return a.model
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package authorizer
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"net/http"
@@ -33,8 +34,6 @@ func (a *Authorizer) Middleware(next http.Handler) http.Handler {
 		case refusal != nil:
 			q.Refuse(q.Guard, r, refusal.Status, refusal.Message)
 		case out == nil: // it has been answered
-		case upgrades(out):
-			next.ServeHTTP(w, out) // which will want to hijack w
 		default:
 			next.ServeHTTP(q.Guard, out)
 		}
@@ -43,7 +42,8 @@ func (a *Authorizer) Middleware(next http.Handler) http.Handler {
 
 // admit returns the request to pass on or why there is none, or else answers r itself.
 func (a *Authorizer) admit(q *inbound.Request, r *http.Request) (*http.Request, *Refusal) {
-	if meter, inside := r.Context().Value(inbound.MeterKey{}).(inbound.Meter); inside && meter.Misplaced() {
+	if meter, inside := r.Context().Value(inbound.MeterKey{}).(inbound.Meter); inside && !meter.Identified() {
+		meter.RejectAsMisplaced()
 		return nil, a.refuse(insideMeter)
 	}
 	if q.Route.Entry == nil && isPreflight(r) {
@@ -88,18 +88,19 @@ func (a *Authorizer) admit(q *inbound.Request, r *http.Request) (*http.Request, 
 		}
 	}
 	out := a.forwarded(passed, q, r, token)
-	if refusal := a.checkRequest(q, r, out, &passed.identity); refusal != nil {
+	if refusal := a.checkRequest(r, out, passed); refusal != nil {
 		return nil, refusal
 	}
 	q.Attach(out)
 	return out, nil
 }
 
-// checkRequest holds what r asks for against what id grants. out is the copy to pass on.
-func (a *Authorizer) checkRequest(q *inbound.Request, r, out *http.Request, id *Identity) *Refusal {
+// checkRequest holds what r asks for against what its token grants. out is the copy to pass on.
+func (a *Authorizer) checkRequest(r, out *http.Request, passed *admission) *Refusal {
+	q, id := passed.request, &passed.identity
 	route := q.Route
 	foreign := false
-	check := func(model string) { foreign = foreign || !a.config.AllowAnyModel && !id.allowsIn(route.Dialect, model) }
+	check := func(model string) { foreign = foreign || id.grantedAs(route.Dialect, model) == "" }
 	if err := q.Scan(r, check); err != nil {
 		return a.refuseUnreadable(err)
 	}
@@ -107,7 +108,8 @@ func (a *Authorizer) checkRequest(q *inbound.Request, r, out *http.Request, id *
 	anyModel := a.config.AllowAnyModel || id.Models.Any()
 	switch {
 	case q.Model != "":
-		check(q.Model)
+		passed.model = id.grantedAs(route.Dialect, q.Model)
+		foreign = foreign || passed.model == ""
 	case !route.Model.HasBody() || route.Default == dialect.Optional:
 	case id.Model != "" && route.Default == dialect.Assume:
 		q.Model = id.Model
@@ -119,11 +121,12 @@ func (a *Authorizer) checkRequest(q *inbound.Request, r, out *http.Request, id *
 	default:
 		foreign = true // the token grants nothing
 	}
+	passed.model = cmp.Or(passed.model, q.Model)
 
 	switch {
 	case route.Action == dialect.Manifest:
 		return a.refuse(manifestHidden)
-	case foreign, q.Indirect && !anyModel:
+	case foreign && !a.config.AllowAnyModel, q.Indirect && !anyModel:
 		return a.refuse(otherModel)
 	case q.Background && !route.AllowBackground:
 		return a.refuse(backgroundRequested)
@@ -186,7 +189,7 @@ func (a *Authorizer) listModels(q *inbound.Request, r *http.Request, id Identity
 	switch {
 	case q.Route.Model != request.InPath:
 		dialect.Reply(q.Guard, http.StatusOK, api.Models(r, visible(id, a.config.KnownModels)))
-	case id.allowsIn(api, model):
+	case id.grantedAs(api, model) != "":
 		dialect.Reply(q.Guard, http.StatusOK, api.Model(r, model))
 	case a.config.AllowAnyModel:
 		return &Refusal{http.StatusNotFound, "model not listed for this token"}

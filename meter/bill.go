@@ -23,7 +23,9 @@ func (d *draft) findPrice() quote {
 	if d.inbound.Route.Dialect.PriceRequested {
 		served, requested = requested, served
 	}
-	return d.lookUp(d.attribution.Model, served, requested, price.BaseName(served))
+	// A client must not get a model for free by spelling it in the API's other way.
+	name, other := d.inbound.Route.Dialect.Spell(d.inbound.Model)
+	return d.lookUp(d.attribution.Model, served, requested, name, other, d.attribution.RequestedModel, price.BaseName(served))
 }
 
 // lookUp asks Config.Price for each of the names, and then Config.ListPrice.
@@ -89,7 +91,8 @@ func (d *draft) addStep(total *price.Bill, main *quote, step response.Step) (mod
 	}
 	q := *main
 	if step.Model != "" && step.Model != d.usage.Model {
-		if q = d.lookUp(step.Model, price.BaseName(step.Model)); !q.found {
+		q = d.lookUp(step.Model, price.BaseName(step.Model))
+		if !q.found {
 			q, d.unpriced = *main, &step.Model
 		}
 	}

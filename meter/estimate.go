@@ -7,6 +7,7 @@ import (
 
 	"github.com/tollgate/tollgate/internal/dialect"
 	"github.com/tollgate/tollgate/internal/request"
+	"github.com/tollgate/tollgate/internal/response"
 	"github.com/tollgate/tollgate/price"
 )
 
@@ -98,8 +99,9 @@ func tokensIn(textBytes int64) int64 {
 }
 
 const (
-	// pause is the gap between two pieces of text from which the model counts as thinking.
-	pause = time.Second
+	// burstPace is more tokens a second than a model generates. Text that comes faster was
+	// buffered on the way, and says nothing of the model's pace.
+	burstPace = 3000
 	// usualPace is the tokens a second of a model that has shown no pace of its own. It weighs
 	// as much as usualWeight of text does, so that a short burst does not decide.
 	usualPace   = 50
@@ -108,44 +110,52 @@ const (
 
 // pace estimates the tokens that a model has generated in silence, from the rate at which it
 // generates those that it shows.
+//
+// Silence counts before the first text, and where the stream has said that the model is thinking
+// again. Any other gap is part of the pace: a content filter, for one, releases text in bursts.
 type pace struct {
 	generated int64     // bytes so far
 	last      time.Time // when they last grew, or the request began; zero if nobody looked
+	thinking  bool      // the stream has said so since then
 
 	silent, active time.Duration
 	activeBytes    int64
 }
 
-// observe takes the bytes that have been generated so far. Unless the model reasons, it does
-// not even look at the clock.
-func (p *pace) observe(generated int64, reasons bool) {
-	added, first := generated-p.generated, p.generated == 0
+// observe looks at the answer after each piece. Unless the model reasons, it does not even look
+// at the clock.
+func (p *pace) observe(answer *response.Reader, reasoningAsked bool) {
+	added, wasSilent := answer.GeneratedBytes()-p.generated, p.isSilent()
+	p.generated, p.thinking = answer.GeneratedBytes(), answer.Thinking()
 	if added == 0 {
 		return
 	}
-	p.generated = generated
-	if !reasons {
+	if !reasoningAsked && !answer.ShowsReasoning() {
 		p.last = time.Time{}
 		return
 	}
 	now := time.Now()
-	switch gap := now.Sub(p.last); {
+	switch {
 	case p.last.IsZero():
-	case first || gap > pause:
-		p.silent += gap
+	case wasSilent:
+		p.silent += now.Sub(p.last)
 	default:
-		p.active, p.activeBytes = p.active+gap, p.activeBytes+added
+		p.active, p.activeBytes = p.active+now.Sub(p.last), p.activeBytes+added
 	}
 	p.last = now
 }
 
-// hiddenTokens returns the estimate. The silence since the last text counts only if there has
-// been none yet, or if the stream has said that the model is thinking again.
-func (p *pace) hiddenTokens(now time.Time, thinking bool) int64 {
+func (p *pace) isSilent() bool { return p.generated == 0 || p.thinking }
+
+// hiddenTokens returns the estimate.
+func (p *pace) hiddenTokens(now time.Time) int64 {
 	silent := p.silent
-	if !p.last.IsZero() && (p.generated == 0 || thinking) {
+	if !p.last.IsZero() && p.isSilent() {
 		silent += now.Sub(p.last)
 	}
-	tokens := float64(p.activeBytes)/request.BytesPerToken + usualPace*usualWeight.Seconds()
-	return int64(tokens / (p.active + usualWeight).Seconds() * silent.Seconds())
+	tokens, perSecond := float64(p.activeBytes)/request.BytesPerToken, float64(usualPace)
+	if tokens <= burstPace*p.active.Seconds() {
+		perSecond = (tokens + usualPace*usualWeight.Seconds()) / (p.active + usualWeight).Seconds()
+	}
+	return int64(perSecond * silent.Seconds())
 }

@@ -67,13 +67,12 @@ func (x *exchange) draft(cause error) *draft {
 	x.mu.Lock()
 	d.attribution, d.status = x.attribution, x.status
 	d.usage.InputMissing = true
-	thinking := false
 	if x.answer != nil {
 		d.usage, d.streamed = x.answer.Usage(), x.answer.Streaming()
-		d.showsThought, thinking = x.answer.ShowsReasoning(), x.answer.Thinking()
+		d.showsThought = x.answer.ShowsReasoning()
 	}
 	if x.inbound.Reasoning || d.showsThought {
-		d.hidden = x.pace.hiddenTokens(now, thinking)
+		d.hidden = x.pace.hiddenTokens(now)
 	}
 	x.mu.Unlock()
 
@@ -154,8 +153,8 @@ var endings = map[error]struct {
 	errKilled:     {http.StatusServiceUnavailable, "interrupted", false},
 }
 
-// nameUpstreamCode puts the codes of an error inside an answer before its message, since neither
-// the status nor, for an estimate, the ErrorType tells them.
+// nameUpstreamCode keeps the type and code of an error that came in an answer with status 200.
+// They go before the ErrorMessage, unless they are the ErrorType already.
 func (d *draft) nameUpstreamCode() {
 	if !d.usage.Failed || !succeeded(d.status) {
 		return

@@ -45,6 +45,9 @@ func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, q *inbound.Re
 	x := &exchange{meter: m, request: r, inbound: q, id: usagestore.NewRequestID(), identified: identified, started: started}
 	x.client, x.pace.last = w, started
 	x.attribution = Attribution{KeyID: id.KeyID, Provider: id.Provider, Region: q.Route.Region, RequestedModel: q.Model}
+	if q == inbound.FromContext(r.Context()) {
+		x.attribution.RequestedModel = authorizer.RequestedModel(r.Context())
+	}
 	if m.config.Attribute != nil {
 		m.config.Attribute(r, &x.attribution)
 	}
@@ -58,24 +61,27 @@ func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, q *inbound.Re
 // run calls the handler.
 func (x *exchange) run(next http.Handler) {
 	x.drain.watch(x.request.Context(), func() { x.clientLeft(x.request.Context().Err()) })
+	x.inbound.Guard.OnJam(x.abort)
 	x.Header()[requestIDHeader] = []string{x.id}
 
-	asked := x.inbound.Request // a copy, since a retry may come this way again
-	if x.mayAskForUsage() && asked.AskForUsage() {
-		if !x.tryUsageOption(next, x.outgoing(&asked)) {
+	// The handler gets copies, so that the client's own request is there for a second try.
+	if x.mayAskForUsage() {
+		withOption := x.inbound.Request
+		withOption.AskForUsage()
+		if refused := x.tryUsageOption(next, x.outgoing(&withOption)); !refused {
 			return
 		}
-		asked = x.inbound.Request
 	}
-	next.ServeHTTP(x, x.outgoing(&asked))
+	original := x.inbound.Request
+	next.ServeHTTP(x, x.outgoing(&original))
 }
 
 // outgoing returns the request for the handler.
-func (x *exchange) outgoing(asked *request.Request) *http.Request {
+func (x *exchange) outgoing(q *request.Request) *http.Request {
 	out := x.request.WithContext(x.drain.ctx)
 	out.Header = maps.Clone(out.Header)
 	delete(out.Header, "Accept-Encoding") // http.Transport then inflates for us
-	asked.Attach(out)
+	q.Attach(out)
 	return out
 }
 
@@ -102,13 +108,19 @@ func (x *exchange) clientLeft(cause error) {
 func (x *exchange) timedOut(cause error) bool {
 	server, _ := x.request.Context().Value(http.ServerContextKey).(*http.Server)
 	return errors.Is(cause, context.DeadlineExceeded) || errors.Is(cause, http.ErrHandlerTimeout) ||
-		server != nil && server.WriteTimeout > 0 && time.Since(x.started) >= server.WriteTimeout*99/100
+		server != nil && server.WriteTimeout > 0 && time.Since(x.inbound.Began) >= server.WriteTimeout*99/100
 }
 
 // cutOff ends the request for a shutdown, and returns once its event is stored.
 func (x *exchange) cutOff() {
 	x.drain.cancel(errCutOff)
 	x.inbound.Guard.Interrupt()
+	x.record(x.drain.ended())
+}
+
+// abort ends a request whose handler is stuck in a write that cannot be interrupted.
+func (x *exchange) abort() {
+	x.drain.cancel(errClientLeft)
 	x.record(x.drain.ended())
 }
 
@@ -139,10 +151,8 @@ func (x *exchange) end(returned bool) {
 	}
 }
 
-// Misplaced implements inbound.Meter.
-func (x *exchange) Misplaced() bool {
-	if !x.identified {
-		x.recording.Do(x.meter.noteMisplaced)
-	}
-	return !x.identified
-}
+// Identified implements inbound.Meter.
+func (x *exchange) Identified() bool { return x.identified }
+
+// RejectAsMisplaced implements inbound.Meter.
+func (x *exchange) RejectAsMisplaced() { x.recording.Do(x.meter.noteMisplaced) }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -201,6 +202,46 @@ func TestHiddenReasoningIsEstimatedFromTheStreamsPace(t *testing.T) {
 			assert.Equal(t, meter.UsageEstimated, chain.only(t).ErrorType)
 		})
 	}
+}
+
+func TestTextThatComesInBurstsIsNotTakenForAFastModel(t *testing.T) {
+	for bursts, want := range map[int]float64{1: 160, 5: 620} { // each with 100 tokens, and 1.2 s of thought first
+		synctest.Test(t, func(t *testing.T) {
+			chain := newChain(t, meter.Config{})
+			chain.serve(leaving(t, 7*time.Second, `{"stream":true,"reasoning_effort":"high"}`), func(w http.ResponseWriter, r *http.Request) {
+				for range bursts {
+					time.Sleep(1200 * time.Millisecond)
+					answering(sseType, slices.Repeat([]string{contentChunk}, 100)...)(w, r)
+				}
+				<-r.Context().Done()
+			})
+			assert.InEpsilon(t, want, chain.only(t).OutputTokens, 0.05)
+		})
+	}
+}
+
+// jammedClient is an HTTP/2 connection that nobody reads. No deadline ends a write to it.
+type jammedClient struct {
+	http.ResponseWriter
+	closed chan struct{}
+}
+
+func (c jammedClient) Write([]byte) (int, error) { <-c.closed; return 0, io.ErrClosedPipe }
+
+func TestAWriteThatCannotBeInterruptedStillEndsTheUpstreamAndIsBilled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, client := newChain(t, meter.Config{}), jammedClient{httptest.NewRecorder(), make(chan struct{})}
+		c.around(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			go func() {
+				<-r.Context().Done()
+				synctest.Wait()
+				assert.Equal(t, 1, c.count())
+				close(client.closed)
+			}()
+			answering(sseType, contentChunk)(w, r)
+		})).ServeHTTP(client, post(chat, streamRequest))
+		assert.Equal(t, "A 1+1=2 content=4 usage_estimated", summary(c.only(t)))
+	})
 }
 
 type brokenClient struct{ http.ResponseWriter }

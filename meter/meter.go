@@ -139,7 +139,8 @@ func (m *Meter) store(ctx context.Context, event *usagestore.Event) {
 	stored := false
 	m.guard("Store", event, func() {
 		_, err := m.config.Store.Store(ctx, *event)
-		if stored = err == nil; !stored {
+		stored = err == nil
+		if !stored {
 			m.config.Logger.Error("usage event lost", "request_id", event.RequestID, "error", err, "event", *event)
 		}
 	})

@@ -12,13 +12,13 @@ import (
 
 // This file adds include_usage to a streamed chat without breaking it.
 
-// mayAskForUsage reports whether the request's API has the option, and nothing says that its
-// upstream would refuse it.
+// mayAskForUsage reports whether the request lacks the option, its API has it, and nothing says
+// that its upstream would refuse it.
 func (x *exchange) mayAskForUsage() bool {
 	q, provider := x.inbound, x.attribution.Provider
 	listed := func(name string) bool { return strings.EqualFold(name, provider) }
-	return q.Stream && q.Route.UsageOption && !q.RefusesUsageOption &&
-		!slices.ContainsFunc(x.meter.config.NoUsageOption, listed) && !dialect.RefusesUsageOption(provider, x.request)
+	return q.Route.UsageOption && q.LacksUsageOption() &&
+		!slices.ContainsFunc(x.meter.config.NoUsageOption, listed) && !dialect.RefusesUsageOption(provider, x.request, &q.Facts)
 }
 
 // tryUsageOption serves a request to which we have added the option. If the upstream refuses it

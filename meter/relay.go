@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tollgate/tollgate/internal/dialect"
 	"github.com/tollgate/tollgate/internal/response"
 )
 
@@ -69,6 +70,7 @@ func (x *exchange) begin(status int) {
 		StreamAsked:   q.Stream && succeeded(status),
 		WithholdUsage: x.withhold,
 		Opaque:        encoding != "" && encoding != "identity",
+		Transcript:    q.Route.Unit == dialect.Seconds,
 		Prompts:       q.Prompts,
 		Choices:       q.Choices,
 	})
@@ -118,11 +120,12 @@ func (x *exchange) pass(p []byte) {
 	}
 	x.mu.Lock()
 	out := x.answer.Scan(p)
-	x.pace.observe(x.answer.GeneratedBytes(), x.inbound.Reasoning || x.answer.ShowsReasoning())
+	x.pace.observe(x.answer, x.inbound.Reasoning)
 	x.mu.Unlock()
 
 	last := x.due > 0 && int64(len(p)) >= x.due
-	if x.due -= int64(len(p)); last || x.answer.Finished() {
+	x.due -= int64(len(p))
+	if last || x.answer.Finished() {
 		x.finish()
 	}
 	x.send(out)
@@ -153,7 +156,7 @@ func (x *exchange) send(p []byte) {
 	if x.clientGone || len(p) == 0 {
 		return
 	}
-	if _, err := x.client.Write(p); err != nil { //nolint:gosec // relaying is the job
+	if _, err := x.client.Write(p); err != nil {
 		x.clientGone = true
 		x.clientLeft(err)
 	}

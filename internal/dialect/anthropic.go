@@ -25,16 +25,14 @@ var anthropic = register(Dialect{
 
 	Keys: request.Keys{
 		request.At("tools", modelKey), // an advisor
+		// A block can add a tool, and a compaction can repeat such blocks.
+		request.At("messages.content", addedTool, request.At("tool_changes", addedTool)),
 		{Name: "fallbacks", Kind: request.ModelList},
 		{Name: "billing_policy", Fact: billingPolicy},
 		request.At("thinking", request.Key{Name: "type", Fact: reasoning}),
 		request.At("metadata", request.Key{Name: "user_id", Fact: request.EndUser(3)}),
 	},
-	OwnKeys: request.Keys{
-		// A block can add a tool, and a compaction can repeat such blocks.
-		request.At("messages.content", addedTool, request.At("tool_changes", addedTool)),
-		{Name: "max_tokens", Fact: maxOutput},
-	},
+	OwnKeys:   request.Keys{{Name: "max_tokens", Fact: maxOutput}},
 	MediaKeys: []string{"signature"},
 
 	Fields: response.Join(

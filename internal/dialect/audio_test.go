@@ -1,6 +1,7 @@
 package dialect_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tollgate/tollgate/meter"
@@ -26,4 +27,14 @@ func TestSpeechIsBilledInTheUnitOfItsPrice(t *testing.T) {
 			counts: "1+7 usage_estimated", cost: 2,
 		},
 	})
+}
+
+func TestATranscriptThatBeginsLikeJSONIsBilledAsText(t *testing.T) {
+	checkBills(t, map[string]bill{"text": {
+		call: call{
+			target: "/v1/audio/transcriptions", price: prices(meter.Price{AudioMinute: 1}),
+			contentType: "text/plain", answer: "{}  " + strings.Repeat("word", 209),
+		},
+		counts: "1+210 usage_estimated", cost: 1,
+	}})
 }

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -22,14 +23,8 @@ var _ = register(Dialect{
 		Inside: request.Keys{request.At("parameters.embedding_dependency",
 			request.Key{Name: "deployment_name", Kind: request.ModelName}, request.Key{Name: "endpoint", Kind: request.Indirect})},
 	}},
-	ModelHeaders: []string{"Azureml-Model-Deployment"},
-	RefusesUsageOption: func(_ string, r *http.Request) bool {
-		if r.URL.RawQuery == "" {
-			return false
-		}
-		version := r.URL.Query().Get("api-version") // a date, or a word such as "preview"
-		return version > "2" && version < "2024-09-01"
-	},
+	ModelHeaders:       []string{"Azureml-Model-Deployment"},
+	RefusesUsageOption: azureRefusesUsageOption,
 
 	// A Responses answer echoes the deployment, and has the model here.
 	Headers: response.Fields{"X-Ms-Served-Model": response.PinnedModel},
@@ -60,5 +55,18 @@ func azureRoutes() (routes []Route) {
 }
 
 func dataSources(f *request.Facts, value jsontext.Value) {
-	f.RefusesUsageOption = f.RefusesUsageOption || value.Kind() != 'n'
+	for range request.Elements(value) {
+		f.DataSources = true
+		break
+	}
+}
+
+// azureRefusesUsageOption holds only at Azure. Another upstream would ignore the version and the
+// data sources, with which a client could then turn its usage off.
+func azureRefusesUsageOption(provider string, r *http.Request, facts *request.Facts) bool {
+	if !strings.HasPrefix(r.URL.Path, "/openai/deployments/") && !strings.EqualFold(provider, "azure") {
+		return false
+	}
+	version := r.URL.Query().Get("api-version") // a date, or a word such as "preview"
+	return facts.DataSources || version > "2" && version < "2024-09-01"
 }

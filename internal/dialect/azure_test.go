@@ -26,10 +26,12 @@ func TestAzuresClients(t *testing.T) {
 
 func TestAzureIsAskedForUsageOnlyWhereItTakesThat(t *testing.T) {
 	for c, want := range map[[2]string]bool{
-		{deployment + "?api-version=2024-10-21"}:                       true,
-		{"/openai/v1/chat/completions?api-version=preview"}:            true,
-		{deployment + "?api-version=2024-05-01-preview"}:               false,
-		{deployment + "?api-version=2024-10-21", `,"data_sources":[]`}: false,
+		{deployment + "?api-version=2024-10-21"}:                         true,
+		{"/openai/v1/chat/completions?api-version=preview"}:              true,
+		{deployment + "?api-version=2024-05-01-preview"}:                 false,
+		{deployment + "?api-version=2024-10-21", `,"data_sources":[{}]`}: false,
+		{deployment + "?api-version=2024-10-21", `,"data_sources":0`}:    true,
+		{chatPath + "?api-version=2023-05-15", `,"data_sources":[{}]`}:   true,
 	} {
 		o := call{target: c[0], body: `{"stream":true` + c[1] + `}`}.do(t)
 		assert.Equal(t, want, strings.Contains(o.upstreamBody, "include_usage"), c)

@@ -103,6 +103,7 @@ var converseEvent = response.Join(
 		"delta.reasoningContent.text":       response.Generated,
 		"delta.reasoningContent":            response.OnObject((*response.Tally).ShowReasoning),
 		"start.toolUse":                     response.WholeCall,
+		"performanceConfig.latency":         response.OnValue("optimized", (*response.Tally).SetFast),
 		"serviceTier.type":                  response.Tier,
 		"trace.promptRouter.invokedModelId": response.Model,
 	},

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -94,8 +95,11 @@ func (d *Dialect) Refuse(w http.ResponseWriter, status int, message string) {
 
 // Reply writes an answer of our own.
 func Reply[Body any](w http.ResponseWriter, status int, body Body) {
+	text, _ := json.Marshal(body) // of strings and numbers, which cannot fail
+	text = append(text, '\n')
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // fails only when the client has left
+	_, _ = w.Write(text) // fails only when the client has left
 }

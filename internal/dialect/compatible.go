@@ -15,7 +15,7 @@ var _ = register(Dialect{
 		{Name: "enable_thinking", Fact: reasoning},  // Qwen
 	},
 	// Mistral refuses the option, and reports the usage unasked.
-	RefusesUsageOption: func(provider string, _ *http.Request) bool {
+	RefusesUsageOption: func(provider string, _ *http.Request, _ *request.Facts) bool {
 		return strings.EqualFold(provider, "mistral") || strings.EqualFold(provider, "mistralai") || strings.EqualFold(provider, "codestral")
 	},
 

@@ -45,7 +45,7 @@ type Dialect struct {
 	// PicksModels reports whether a name stands for models that the upstream chooses.
 	PicksModels func(model string) bool
 	// RefusesUsageOption reports whether a provider would refuse a request with include_usage.
-	RefusesUsageOption func(provider string, r *http.Request) bool
+	RefusesUsageOption func(provider string, r *http.Request, facts *request.Facts) bool
 
 	// Fields, Events and Headers say what the parts of an answer mean.
 	Fields, Headers response.Fields
@@ -59,6 +59,14 @@ type Dialect struct {
 	// Models returns the body of a model list, and Model that of one entry.
 	Models func(r *http.Request, ids []string) any
 	Model  func(r *http.Request, id string) any
+}
+
+// Spell applies Spellings, if the dialect has any.
+func (d *Dialect) Spell(model string) (name, other string) {
+	if d.Spellings == nil {
+		return model, ""
+	}
+	return d.Spellings(model)
 }
 
 // Action is what a request asks for.

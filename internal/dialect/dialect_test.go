@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -74,9 +75,7 @@ func (c call) do(t testing.TB) (o outcome) {
 	auth.Middleware(metering.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		o.upstream, o.upstreamBody = r, string(body)
-		for name, values := range c.answerHeader {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), c.answerHeader)
 		w.Header().Set("Content-Type", cmp.Or(c.contentType, jsonType))
 		w.WriteHeader(cmp.Or(c.status, http.StatusOK))
 		for rest := c.answer; rest != ""; {
@@ -213,8 +212,8 @@ func TestAUsersRouteSpeaksAnAPI(t *testing.T) {
 		assert.Contains(t, call{target: path, body: `{"stream":true}`, routes: routes}.do(t).upstreamBody, "include_usage")
 	}
 	assert.Equal(t, "mine", call{target: "/ask", routes: routes}.event(t).APIFormat)
-	advisor := `{"messages":[{"content":[{"tool":{"definition":{"model":"B"}}}]}]}`
-	assert.Equal(t, http.StatusForbidden, call{target: "/other", body: advisor, routes: routes}.do(t).Code, "an unknown API gets every check")
+	batch := `{"requests":[{"model":"B"}]}`
+	assert.Equal(t, http.StatusForbidden, call{target: "/other", body: batch, routes: routes}.do(t).Code, "an unknown API gets every check")
 
 	checkBills(t, map[string]bill{
 		"in another's unit": {
@@ -232,4 +231,20 @@ func TestAUsersRouteSpeaksAnAPI(t *testing.T) {
 	})
 	_, err := authorizer.New(authorizer.Config{Store: memory.New(), Routes: []authorizer.Route{{Method: "POST", Path: "/x", Model: 1, Like: "/y"}}})
 	assert.ErrorContains(t, err, `Routes[0]: its Like "/y"`)
+}
+
+func TestAModelsOtherSpellingHasItsPriceAndItsRoute(t *testing.T) {
+	for target, model := range map[string]string{"/api/chat": "A:latest", "/v1beta/openai/chat/completions": "models/A"} {
+		c := call{
+			target: target, body: `{"model":"` + model + `"}`, price: prices(meter.Price{Input: 1e6}),
+			answer: `{"model":"` + model + `","usage":{"prompt_tokens":2}}`,
+		}
+		assert.InDelta(t, 2, c.event(t).CostTotalUSD, 1e-12, model)
+		assert.Equal(t, "A", authorizer.RequestedModel(c.do(t).upstream.Context()))
+	}
+	assert.Equal(t, http.StatusForbidden, call{target: "/v1beta/openai/chat/completions", body: `{"model":"publishers/x,B,?/models/A"}`}.do(t).Code)
+}
+
+func TestAGatewayGetsNoModelPastTheCheck(t *testing.T) {
+	checkPlaces(t, chatPath, `"extra_body":{"model":"?"}`, `"messages":[{"content":[{"tool":{"definition":{"model":"?"}}}]}]`)
 }

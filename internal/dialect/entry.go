@@ -97,6 +97,8 @@ func PicksModels(model string) bool {
 }
 
 // RefusesUsageOption reports whether include_usage is known to fail for r at that provider.
-func RefusesUsageOption(provider string, r *http.Request) bool {
-	return slices.ContainsFunc(all, func(d *Dialect) bool { return d.RefusesUsageOption != nil && d.RefusesUsageOption(provider, r) })
+func RefusesUsageOption(provider string, r *http.Request, facts *request.Facts) bool {
+	return slices.ContainsFunc(all, func(d *Dialect) bool {
+		return d.RefusesUsageOption != nil && d.RefusesUsageOption(provider, r, facts)
+	})
 }

@@ -159,10 +159,13 @@ func dropGoogleParameter(name, value string) bool {
 	}
 }
 
-var googleResource = regexp.MustCompile(`^(projects/[^/]+/locations/[^/]+/)?(publishers/[^/]+/)?models/`)
+var googleResource = regexp.MustCompile(`^(projects/\w[\w.:-]*/locations/[\w-]+/)?(publishers/[\w-]+/)?models/`)
 
 // googleSpellings takes the name of a resource for the model's id.
 func googleSpellings(model string) (id, _ string) {
+	if !strings.Contains(model, "/") {
+		return model, ""
+	}
 	return model[len(googleResource.FindString(model)):], ""
 }
 

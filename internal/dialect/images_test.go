@@ -1,10 +1,15 @@
 package dialect_test
 
 import (
+	"errors"
+	"mime/multipart"
 	"net/http"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/tokenstore"
@@ -32,4 +37,19 @@ func TestImageBills(t *testing.T) {
 	})
 	assert.Equal(t, http.StatusBadRequest, call{target: generations, body: `{"quality":"hd","quality":"standard"}`}.do(t).Code)
 	checkPlaces(t, "/v1/images/edits", `"model":"?"`, `"svg":{"model":"?"}`)
+}
+
+func TestANestedModelIsCheckedInAFormAndAQuery(t *testing.T) {
+	for field, want := range map[[2]string]int{
+		{"svg[model]", "A"}: 200, {"svg[model]", "B"}: 403, {"SVG.model", "B"}: 403, {"moderation[0][model]", "B"}: 403,
+		{"model[]", "B"}: 403, {"svg", `{"model":"B"}`}: 403, {"tools[0][type]", "x"}: 403,
+		{"moderation", "low"}: 200, {"svg[style]", "B"}: 200, {"image[]", "{"}: 200,
+	} {
+		var body strings.Builder
+		form := multipart.NewWriter(&body)
+		require.NoError(t, errors.Join(form.WriteField(field[0], field[1]), form.Close()))
+		header := withToken("Content-Type", form.FormDataContentType())
+		assert.Equal(t, want, call{target: "/v1/images/edits", body: body.String(), header: header}.do(t).Code, field)
+		assert.Equal(t, want, call{target: "/v1/images/edits?" + url.Values{field[0]: {field[1]}}.Encode()}.do(t).Code, field)
+	}
 }

@@ -8,6 +8,7 @@ var _ = register(Dialect{
 		{Name: "fallbacks", Kind: request.ModelList},
 		{Name: "context_window_fallbacks", Kind: request.ModelList},
 		{Name: "content_policy_fallbacks", Kind: request.ModelList},
+		{Name: "extra_body", Kind: request.Embedded},
 		{Name: "user_config", Kind: request.Indirect},
 		{Name: "api_base", Kind: request.Indirect},
 	},

@@ -57,3 +57,9 @@ func TestOpenRoutersCost(t *testing.T) {
 		"can be nothing":                      {call: usage(`"cost":0`), counts: "1000+10", pricing: "stated"},
 	})
 }
+
+// Each level would otherwise read all that is inside it several times.
+func TestAnObjectAmongAToolsModelsIsNotFollowed(t *testing.T) {
+	checkUnnamed(t, chatPath,
+		`"tools":[{"type":"openrouter:x","parameters":{"analysis_models":[{"model":"A"}]}}]`, `"plugins":[{"analysis_models":[{"model":"A"}]}]`)
+}

@@ -47,6 +47,8 @@ func NewReader(l Limits) (*Reader, error) {
 type Request struct {
 	request.Request
 	Route dialect.Match
+	// Began is when the middleware took the request up, before its body had arrived.
+	Began time.Time
 	// Guard cuts off a client that stalls. Answers go through it.
 	Guard *stall.Guard
 
@@ -56,7 +58,7 @@ type Request struct {
 
 // Begin takes r up. Its route has no Entry if it is not known. Call End when it has been served.
 func (rd *Reader) Begin(w http.ResponseWriter, r *http.Request, route dialect.Match) *Request {
-	return &Request{Route: route, Guard: stall.Watch(w, r, rd.limits.StallTimeout)}
+	return &Request{Route: route, Began: time.Now(), Guard: stall.Watch(w, r, rd.limits.StallTimeout)}
 }
 
 // Load reads the body, if the route has one. Requests of one owner share a part of the memory
@@ -109,8 +111,9 @@ type MeterKey struct{}
 
 // Meter is a meter's record of a request under way.
 type Meter interface {
-	// Misplaced is called by an authorizer that finds itself inside the meter. It reports
-	// whether that is a fault, because no authorizer outside has said whom to bill. The
-	// request then gets no event.
-	Misplaced() bool
+	// Identified reports whether an authorizer outside the meter has said whom to bill.
+	Identified() bool
+	// RejectAsMisplaced is called by an authorizer inside the meter if none has. It logs the
+	// fault, and the request gets no event.
+	RejectAsMisplaced()
 }

@@ -95,16 +95,22 @@ func (c *Claim) tryReserve(total int64) <-chan struct{} {
 }
 
 // Release gives the memory back.
-func (c *Claim) Release() {
-	if c.bytes == 0 {
+func (c *Claim) Release() { c.shrink(0) }
+
+// shrink gives back what the claim has above total bytes.
+func (c *Claim) shrink(total int64) {
+	if total <= tinyBody {
+		total = 0
+	}
+	if c.bytes <= total {
 		return
 	}
 	b := c.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used -= c.bytes
-	b.byOwner[c.owner] -= c.bytes
-	c.bytes = 0
+	b.used -= c.bytes - total
+	b.byOwner[c.owner] -= c.bytes - total
+	c.bytes = total
 	if b.byOwner[c.owner] == 0 {
 		delete(b.byOwner, c.owner)
 	}

@@ -20,8 +20,8 @@ type Facts struct {
 	OtherAccount bool
 	// HidesUsage means that it asks for an answer without some of its parts.
 	HidesUsage bool
-	// RefusesUsageOption means that the upstream would refuse it with include_usage.
-	RefusesUsageOption bool
+	// DataSources means that it has the upstream search the client's own data.
+	DataSources bool
 
 	// Reasoning means that it asks the model to think first.
 	Reasoning bool

@@ -80,39 +80,42 @@ func (s *scanner) scanPart(part *multipart.Part) *Error {
 		return s.scanModelPart(part, name)
 	}
 
-	s.Indirect = s.Indirect || s.spec.Keys.picksModels(name)
-	known, refusal := s.scanFact(part, name)
-	if refusal != nil {
-		return refusal
+	start, err := io.ReadAll(io.LimitReader(part, maxModelBytes+1))
+	if err != nil {
+		return errBadForm
 	}
-	size, err := io.Copy(io.Discard, part)
+	rest, err := io.Copy(io.Discard, part)
 	if err != nil {
 		return errBadForm
 	}
 	if part.FileName() == "" {
-		s.form.textBytes += known + size
+		s.form.textBytes += int64(len(start)) + rest
 	}
-	return nil
+	if s.spec.Keys.flatKind(name) != Data && (rest > 0 || isEncoded(part)) {
+		return malformed("a form field that can name a model is too long, or has a Content-Transfer-Encoding")
+	}
+	s.scanFlat(name, string(start))
+	return s.scanFact(name, start)
 }
 
-// scanFact gives the start of a field to the fact of its name, if there is one, as a JSON
-// string. It returns how much it has read.
-func (s *scanner) scanFact(part *multipart.Part, name string) (int64, *Error) {
+// scanFact gives the start of a field to the fact of its name, if there is one, as a JSON string.
+func (s *scanner) scanFact(name string, start []byte) *Error {
 	key := s.spec.Keys.find([]byte(name))
 	if key.Fact == nil {
-		return 0, nil
+		return nil
 	}
 	if key.Once {
 		if err := s.once([]byte(name), key.Name); err != nil {
-			return 0, describe(err, "")
+			return describe(err, "")
 		}
 	}
-	value, err := io.ReadAll(io.LimitReader(part, maxModelBytes))
-	if err != nil {
-		return 0, errBadForm
-	}
-	key.Fact(&s.Facts, []byte(quote(string(value))))
-	return int64(len(value)), nil
+	key.Fact(&s.Facts, []byte(quote(string(start))))
+	return nil
+}
+
+func isEncoded(part *multipart.Part) bool {
+	encoding := strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))
+	return encoding != "" && encoding != "7bit" && encoding != "8bit" && encoding != "binary"
 }
 
 func (s *scanner) scanModelPart(part *multipart.Part, name string) *Error {
@@ -120,7 +123,6 @@ func (s *scanner) scanModelPart(part *multipart.Part, name string) *Error {
 	if err != nil {
 		return errBadForm
 	}
-	encoding := strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))
 	own := name == s.spec.Field && s.spec.Source.inBody()
 
 	var fault string
@@ -131,7 +133,7 @@ func (s *scanner) scanModelPart(part *multipart.Part, name string) *Error {
 		fault = "is repeated"
 	case mentions(part.Header.Get("Content-Disposition"), "filename") > 0:
 		fault = "is a file"
-	case encoding != "" && encoding != "7bit" && encoding != "8bit" && encoding != "binary":
+	case isEncoded(part):
 		fault = "has a Content-Transfer-Encoding"
 	case len(value) == 0 || len(value) > maxModelBytes:
 		fault = "is empty or too long"

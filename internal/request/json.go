@@ -20,6 +20,9 @@ type scanner struct {
 	other func(model string)
 
 	seen []string // the keys that may appear only once
+	// rereading is set inside an object that is read again for its variants. Nothing in there may
+	// lead back to the top-level keys, or the work would multiply with the depth.
+	rereading bool
 }
 
 func (s *scanner) alsoNames(model string) {

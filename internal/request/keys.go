@@ -40,7 +40,8 @@ type Key struct {
 // Variant is the objects whose [Tag] starts with Prefix, in any letter case.
 type Variant struct {
 	Prefix string
-	// Inside are further keys to check in them. Variants in there can have no keys.
+	// Inside are further keys to check in them. A variant among those keys must have no Inside
+	// of its own, since each level reads the object once more.
 	Inside Keys
 	// Needs are dotted paths. Unless each names a model, the upstream chooses one.
 	Needs []string
@@ -64,12 +65,27 @@ func (keys Keys) find(name []byte) *Key {
 	return &noKey
 }
 
-// picksModels reports whether a query parameter or form field can select models
-// in ways that only a JSON body lets us check.
-func (keys Keys) picksModels(name string) bool {
-	base, _, subscripted := strings.Cut(name, "[")
-	kind := keys.find([]byte(base)).Kind
-	return kind == ModelList || kind == Indirect || kind == ModelName && subscripted
+// flatKind returns what a form field or a query parameter means. SDKs flatten a nested key into
+// a name such as "a[b][0]" or "a.b". Where only a JSON body would let us check the models that
+// it selects, it is Indirect.
+func (keys Keys) flatKind(name string) Kind {
+	kind, inside := Data, keys
+	for segment := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '[' || r == ']' || r == '.' }) {
+		if strings.Trim(segment, "0123456789") == "" { // an index
+			continue
+		}
+		key := inside.find([]byte(segment))
+		kind, inside = key.Kind, key.Inside
+		switch {
+		case kind == ModelList, kind == Indirect, len(key.Variants) > 0:
+			return Indirect
+		case kind == Embedded:
+			inside = keys
+		case kind != Holder:
+			return kind
+		}
+	}
+	return kind
 }
 
 // Merge returns the keys of all sets. Keys of one name become one, with what each has.

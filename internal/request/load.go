@@ -36,9 +36,11 @@ func Load(r *http.Request, body io.Reader, limit int64, claim *Claim) ([]byte, *
 		return data, nil
 	}
 	l.held = int64(cap(data))
-	if data, readErr = inflate(data); readErr != nil {
+	data, readErr = inflate(data)
+	if readErr != nil {
 		return nil, describe(readErr, "the body is not what its Content-Encoding says")
 	}
+	claim.shrink(int64(cap(data)))
 	return data, nil
 }
 

@@ -64,10 +64,10 @@ func (s *scanner) namedBy(key *Key) (bool, error) {
 // listedModel reads one entry of a list of models: a name, or an object with one.
 func (s *scanner) listedModel(list *Key) (err error) {
 	named := false
-	switch s.dec.PeekKind() {
-	case '"':
+	switch next := s.dec.PeekKind(); {
+	case next == '"':
 		named, err = s.namedBy(list)
-	case '{':
+	case next == '{' && !s.rereading:
 		_, err = s.object(func(name []byte) (err error) {
 			key := s.spec.Keys.find(name) // a fallback may override any part of the request
 			if key.Kind != ModelName {
@@ -89,6 +89,9 @@ func (s *scanner) holder(key *Key) error {
 	if len(key.Variants) == 0 {
 		return s.members(key.Inside)
 	}
+	defer func(outer bool) { s.rereading = outer }(s.rereading)
+	s.rereading = true
+
 	var tagged uint64 // a bit for each variant
 	at, err := s.locate(func() error {
 		_, err := s.object(func(name []byte) error {

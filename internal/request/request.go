@@ -119,7 +119,7 @@ func (s *scanner) scanQuery(raw string) *Error {
 	}
 	for name, values := range query {
 		if !strings.EqualFold(name, "model") && !strings.EqualFold(name, s.spec.Field) {
-			s.Indirect = s.Indirect || s.spec.Keys.picksModels(name)
+			s.scanFlat(name, values...)
 			continue
 		}
 		for _, model := range values {
@@ -130,6 +130,22 @@ func (s *scanner) scanQuery(raw string) *Error {
 		}
 	}
 	return nil
+}
+
+// scanFlat checks a query parameter or a form field that is not the model's own.
+func (s *scanner) scanFlat(name string, values ...string) {
+	kind := s.spec.Keys.flatKind(name)
+	for _, value := range values {
+		switch kind {
+		case ModelName:
+			s.alsoNames(value)
+		case Holder, Embedded: // an upstream may read the value as JSON
+			s.Indirect = s.Indirect || strings.ContainsAny(value, "{[") || len(value) > maxModelBytes
+		case Indirect:
+			s.Indirect = true
+		default:
+		}
+	}
 }
 
 // SetModel writes model into a request that names none in its route's place for one. out is
@@ -146,15 +162,11 @@ func (q *Request) SetModel(out *http.Request, model string) {
 	}
 }
 
-// AskForUsage sets stream_options.include_usage in a request that streams. It returns true if
-// the client had not done so itself.
-func (q *Request) AskForUsage() bool {
-	if !q.Stream || q.json == nil || q.json.wantsUsage {
-		return false
-	}
-	q.body.edit(q.json.setIncludeUsage())
-	return true
-}
+// LacksUsageOption reports whether a JSON request streams without stream_options.include_usage.
+func (q *Request) LacksUsageOption() bool { return q.Stream && q.json != nil && !q.json.wantsUsage }
+
+// AskForUsage sets that option in a request that lacks it.
+func (q *Request) AskForUsage() { q.body.edit(q.json.setIncludeUsage()) }
 
 // SetQuery replaces the query of out without touching the URL that it shares
 // with the request it was copied from.

@@ -40,7 +40,8 @@ func (a *awsReader) scan(p []byte) {
 		switch {
 		case !a.inFrame:
 			piece, p = cut(p, new(int64(preludeSize-len(a.head))))
-			if a.head = append(a.head, piece...); len(a.head) == preludeSize {
+			a.head = append(a.head, piece...)
+			if len(a.head) == preludeSize {
 				a.beginFrame()
 			}
 		case a.headers > 0:
@@ -57,7 +58,8 @@ func (a *awsReader) scan(p []byte) {
 				a.json.Write(piece)
 			}
 		default:
-			if _, p = cut(p, &a.checksum); a.checksum == 0 {
+			_, p = cut(p, &a.checksum)
+			if a.checksum == 0 {
 				a.endFrame()
 			}
 		}
@@ -110,7 +112,8 @@ func (a *awsReader) readHeader(name, value []byte) {
 	t := a.tally
 	switch string(name) {
 	case ":event-type":
-		if a.isChunk = string(value) == "chunk"; !a.isChunk {
+		a.isChunk = string(value) == "chunk"
+		if !a.isChunk {
 			t.doc.kind = append(t.doc.kind[:0], value...)
 		}
 	case ":message-type":

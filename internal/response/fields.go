@@ -104,7 +104,7 @@ var (
 	// Model is the one that answered. PinnedModel is too, and holds against any later one.
 	Model       = OnText((*Tally).SetModel)
 	PinnedModel = OnText(func(t *Tally, text []byte) { t.pinnedModel = jsonstream.Unescape(text) })
-	// EventType is looked up in [Format.Events].
+	// EventType is looked up among the events that [NewFormat] was given.
 	EventType    = keep(func(t *Tally) *[]byte { return &t.doc.kind })
 	Tier         = OnText((*Tally).SetTier)
 	Region       = keep(func(t *Tally) *[]byte { return &t.region })

@@ -51,6 +51,9 @@ type Options struct {
 	WithholdUsage bool
 	// Opaque means that the bytes are in an encoding that cannot be read.
 	Opaque bool
+	// Transcript means that an answer which is labelled as text may be just that, even if it
+	// begins like JSON.
+	Transcript bool
 	// Prompts is how many the request has, and Choices how many answers it asks to each.
 	Prompts, Choices int64
 }
@@ -66,6 +69,9 @@ type Reader struct {
 	contentType      string
 	streamAsked      bool
 	prompts, choices int64
+
+	mayBeText bool  // the answer is read as JSON, but may be a transcript
+	jsonBytes int64 // of such an answer
 }
 
 // NewReader returns a reader of one answer.
@@ -76,6 +82,7 @@ func NewReader(options Options) *Reader {
 		prompts:     max(options.Prompts, 1),
 		choices:     max(options.Choices, 1),
 	}
+	r.mayBeText = options.Transcript && r.labelledAsText()
 	r.tally.events, r.tally.split.wanted = options.Format.events, r.prompts*r.choices
 	r.json = jsonstream.NewScanner(options.Format.paths, &r.tally)
 	r.sse = sseReader{tally: &r.tally, json: r.json, withhold: options.WithholdUsage}
@@ -149,6 +156,8 @@ func (r *Reader) scanLines(p []byte) {
 func (r *Reader) scanJSON(p []byte) {
 	r.json.Write(p)
 	switch {
+	case r.mayBeText:
+		r.jsonBytes += int64(len(p))
 	case r.tally.continues && r.framing == wholeJSON:
 		r.framing = jsonLines // a stream, under another content type
 	case r.json.Idle():
@@ -172,11 +181,15 @@ func (r *Reader) decide(p []byte) {
 	case r.streamAsked:
 		r.sse.withhold = r.MayWithhold()
 		r.framing = serverEvents
-	case r.contentType == "" || strings.HasPrefix(r.contentType, "text/") || strings.Contains(r.contentType, "subrip"):
+	case r.labelledAsText():
 		r.framing = plainText
 	default:
 		r.framing = opaque
 	}
+}
+
+func (r *Reader) labelledAsText() bool {
+	return r.contentType == "" || strings.HasPrefix(r.contentType, "text/") || strings.Contains(r.contentType, "subrip")
 }
 
 // End is called after the last piece. It returns the bytes that Scan still held back.
@@ -201,4 +214,10 @@ func (r *Reader) Thinking() bool {
 }
 
 // Usage returns what the answer has told so far.
-func (r *Reader) Usage() Usage { return r.tally.usage(r.choices, r.prompts) }
+func (r *Reader) Usage() Usage {
+	u := r.tally.usage(r.choices, r.prompts)
+	if r.jsonBytes > 0 && u.InputMissing && u.GeneratedBytes == 0 && !u.Failed {
+		u.GeneratedBytes, u.OutputMissing = r.jsonBytes, true
+	}
+	return u
+}

@@ -13,20 +13,23 @@ type split struct {
 	total   bool    // the latest usage came after all the parts
 
 	lastOutput float64
+	withChoice bool // the latest usage came in one document with an answer
 	sawRunning bool // a usage came in the middle of an answer
 	restarted  bool // an output count did not grow with the text, so it is not of all answers
 }
 
 // add takes the counts of a document that has an output count.
-func (s *split) add(counts *Counts, hasText bool) {
+func (s *split) add(counts *Counts, hasChoice, hasText bool) {
 	if s.wanted < 2 {
 		return
 	}
 	output := counts.Get(Output)
+	repeated := s.withChoice && !hasChoice && output == s.lastOutput
+	s.withChoice = hasChoice
 	s.restarted = s.restarted || output < s.lastOutput || hasText && output == s.lastOutput
 	s.lastOutput, s.running, s.total = output, 0, false
 	switch {
-	case s.ended > s.parts:
+	case s.ended > s.parts && !repeated:
 		if s.sum == nil {
 			s.sum = &Counts{}
 		}
@@ -39,9 +42,9 @@ func (s *split) add(counts *Counts, hasText bool) {
 	}
 }
 
-// combine returns the counts of all answers, given the latest ones. choices is the number of
-// answers to each prompt, whose input counts once.
-func (s *split) combine(latest Counts, choices int64) Counts {
+// combine returns the counts of all answers, given the latest ones. The input of a prompt counts
+// once, however many choices it has.
+func (s *split) combine(latest Counts, choices, prompts int64) Counts {
 	cumulative := s.sawRunning && !s.restarted
 	if s.sum == nil || s.total || cumulative || s.parts == 1 && s.running == 0 {
 		return latest
@@ -49,7 +52,8 @@ func (s *split) combine(latest Counts, choices int64) Counts {
 	all := *s.sum
 	all.Add(Output, s.running)
 	all.values[Total] = 0 // it would repeat the shared input
-	copies := float64(min(choices, s.parts))
+	// The request may claim more choices than the upstream has made.
+	copies := max(min(float64(choices), float64(s.parts)/float64(prompts)), 1)
 	for _, c := range []Count{Input, BareInput, CacheRead, CacheWrite, InputAudio, InputImage, InputVideo} {
 		all.values[c] /= copies
 	}

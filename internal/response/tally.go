@@ -128,7 +128,7 @@ func (t *Tally) AddStep(kind StepKind, item *Item) {
 			}
 		}
 	}
-	t.doc.steps = append(steps, step{model, item.Counts, kind})
+	t.doc.steps = append(t.doc.steps, step{model, item.Counts, kind})
 }
 
 // ShowReasoning notes that the model thinks without showing all of it.
@@ -145,8 +145,8 @@ func (t *Tally) FinishWithDocument() { t.doc.last = true }
 
 // EndChoice notes that one of the answers to the request is complete.
 func (t *Tally) EndChoice() {
-	t.complete = true
 	t.doc.endedChoices++
+	t.complete = t.complete || t.split.ended+t.doc.endedChoices >= t.split.wanted
 }
 
 // Continue notes that the document is one of a stream.
@@ -285,7 +285,7 @@ func (t *Tally) closeDocument(final bool) {
 	if !doc.counts.empty() {
 		if final && (doc.counts.Has(Output) || doc.counts.Has(ExtraOutput)) {
 			t.counted, t.countedBytes = true, t.generatedBytes
-			t.split.add(&doc.counts, t.generatedBytes > doc.startBytes)
+			t.split.add(&doc.counts, doc.hasChoice, t.generatedBytes > doc.startBytes)
 		}
 		t.counts.update(&doc.counts)
 	}
@@ -298,7 +298,8 @@ func (t *Tally) addContent(size int64) {
 }
 
 func (t *Tally) noteCallID(id []byte) {
-	if t.doc.hasCallID = len(id) > 0; t.doc.hasCallID {
+	t.doc.hasCallID = len(id) > 0
+	if t.doc.hasCallID {
 		t.doc.newCall = !bytes.Equal(id, t.lastCallID)
 		t.lastCallID = append(t.lastCallID[:0], id...)
 	}

@@ -59,7 +59,7 @@ type Step struct {
 func (t *Tally) usage(choices, prompts int64) Usage {
 	counts := t.counts
 	counts.update(&t.doc.counts) // of a document that has not ended
-	counts = t.split.combine(counts, choices)
+	counts = t.split.combine(counts, choices, prompts)
 	u := Usage{
 		Usage:          tokens(&counts),
 		Model:          cmp.Or(t.pinnedModel, jsonstream.Unescape(t.model)),

@@ -6,8 +6,10 @@
 package stall
 
 import (
+	"bufio"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -36,6 +38,9 @@ type Guard struct {
 	mu       sync.Mutex
 	timer    *time.Timer // nil once the guard is closed
 	interval time.Duration
+	onJam    func()
+
+	ownAnswer bool // DropBody has been called
 }
 
 // direction is the reads or the writes of a request.
@@ -57,11 +62,25 @@ func Watch(w http.ResponseWriter, r *http.Request, timeout time.Duration) *Guard
 	return g
 }
 
+// OnJam sets a function to call when a write goes on although it was interrupted. That happens
+// on an HTTP/2 connection which the client has stopped reading altogether.
+func (g *Guard) OnJam(do func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.onJam = do
+}
+
 func (g *Guard) check() {
+	if onJam := g.interruptStuck(); onJam != nil {
+		onJam()
+	}
+}
+
+func (g *Guard) interruptStuck() (onJam func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.timer == nil {
-		return
+		return nil
 	}
 	if g.body.reads.isStuck() {
 		g.interruptRead()
@@ -70,6 +89,10 @@ func (g *Guard) check() {
 		g.interruptWrite()
 	}
 	g.timer.Reset(g.interval)
+	if g.writes.stuck == checks+1 {
+		return g.onJam
+	}
+	return nil
 }
 
 var longAgo = time.Unix(1, 0)
@@ -139,7 +162,8 @@ func (g *Guard) Write(p []byte) (written int, err error) {
 		g.writes.steps.Add(1)
 		n, err := g.ResponseWriter.Write(p[written:min(len(p), written+maxWrite)])
 		g.writes.steps.Add(1)
-		if written += n; err != nil || written == len(p) {
+		written += n
+		if err != nil || written == len(p) {
 			return written, err
 		}
 	}
@@ -155,12 +179,30 @@ func (g *Guard) FlushError() error {
 // Flush implements http.Flusher.
 func (g *Guard) Flush() { _ = g.FlushError() } // the next write fails too
 
+// Hijack implements http.Hijacker. The connection is not watched any more.
+func (g *Guard) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(g.ResponseWriter).Hijack()
+	if err == nil {
+		g.body.consumed.Store(true)
+	}
+	return conn, buffers, err
+}
+
+// CloseNotify implements http.CloseNotifier, which some routers take for granted.
+func (g *Guard) CloseNotify() <-chan bool {
+	if w, ok := g.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
+		return w.CloseNotify()
+	}
+	return nil
+}
+
 // Unwrap serves http.ResponseController.
 func (g *Guard) Unwrap() http.ResponseWriter { return g.ResponseWriter }
 
 // DropBody prepares for an answer that does not wait for the rest of the request's body.
 // net/http would otherwise read that first, for as long as the client takes.
 func (g *Guard) DropBody(r *http.Request) {
+	g.ownAnswer = true
 	if !g.body.consumed.Load() && r.ProtoMajor == 1 {
 		g.Header().Set("Connection", "close")
 	}
@@ -168,6 +210,11 @@ func (g *Guard) DropBody(r *http.Request) {
 
 // Close stops the watching, and bounds the server's wait for a body that was not read.
 func (g *Guard) Close() {
+	// The server would flush after the watch has ended, and wait for ever for a client that
+	// sends request after request and reads no answer.
+	if g.ownAnswer && g.Header().Get("Content-Length") != "" {
+		g.Flush()
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.timer.Stop()
