@@ -30,8 +30,11 @@ fuzz:
 	go test ./usagestore/spool $(FUZZING) Reader
 	go test ./internal/jsonstream $(FUZZING) Scanner
 	go test ./meter $(FUZZING) Answer
+	go test ./price $(FUZZING) Load
 	go -C internal/e2e test ./fuzz $(FUZZING) JSONBody
 	go -C internal/e2e test ./fuzz $(FUZZING) FormBody
+	go -C internal/e2e test ./fuzz $(FUZZING) OtherAPIs
+	go -C internal/e2e test ./fuzz $(FUZZING) CompressedBody
 
 tools:
 	@sh .ci/install-tools

@@ -59,8 +59,8 @@ func ExampleAuthorizer_Identify() {
 
 func ExampleRoute() {
 	routes := []authorizer.Route{
-		{Method: "POST", Path: "/v1/images/generations", Model: authorizer.ModelInJSON},
-		{Method: "POST", Path: "/openai/deployments/{model}/chat/completions", Model: authorizer.ModelInPath},
+		{Method: "POST", Path: "/v2/voices/{model}:speak", Model: authorizer.ModelInPath, Like: "/v1/audio/speech"},
+		{Method: "POST", Path: "/claude/messages", Model: authorizer.ModelInJSON, Format: "anthropic"},
 		{Method: "GET", Path: "/healthz", Model: authorizer.Anonymous},
 	}
 	auth, err := authorizer.New(authorizer.Config{Store: memory.New(), Routes: routes})

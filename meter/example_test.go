@@ -29,7 +29,7 @@ func Example() {
 			price, ok := prices[model]
 			return price, ok
 		},
-		Amend: func(_ *http.Request, e *usagestore.Event) { e.APIKeyID = "alice" },
+		Attribute: func(_ *http.Request, a *meter.Attribution) { a.KeyID = "alice" },
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -1,15 +1,22 @@
 package meter_test
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/tollgate/tollgate/internal/testserver"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/dbi"
 )
 
 const thousandTokens = `{"model":"served","usage":{"prompt_tokens":1000}}`
@@ -87,4 +94,31 @@ func TestAnInvalidPriceIsAnErrorAndNoCost(t *testing.T) {
 		assert.Empty(t, c.only(t).Pricing)
 		assert.Equal(t, 1, log.Count(`level=ERROR msg="meter: a price is invalid`))
 	}
+}
+
+func TestTheReportsCostIsTheSumOfItsRows(t *testing.T) {
+	const requests = 3000
+	store, err := dbi.New(dbi.Config{Path: filepath.Join(t.TempDir(), "usage.sqlite"), FlushInterval: time.Hour})
+	require.NoError(t, err)
+	defer store.Close(t.Context())
+	random, month := rand.New(rand.NewPCG(1, 2)), time.Date(2026, 9, 1, 0, 0, 0, 0, time.UTC)
+	m, err := meter.New(meter.Config{Store: store, Amend: func(_ *http.Request, e *usagestore.Event) {
+		e.APIKeyID, e.CreatedAt = "alice", month.Add(time.Duration(random.Int64N(int64(30*24*time.Hour))))
+	}})
+	require.NoError(t, err)
+	for i := range requests {
+		model := []string{"gpt-4o-mini", "gpt-5.4", "claude-sonnet-4-6"}[i%3]
+		answer := fmt.Sprintf(`{"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`, 1+random.IntN(1<<(i%20)), 1+random.IntN(500))
+		m.Middleware(answering(jsonType, answer)).ServeHTTP(httptest.NewRecorder(), post(chat, `{"model":"`+model+`"}`))
+	}
+
+	report, err := store.Report(t.Context(), usagestore.Filter{Since: month, Until: month.AddDate(0, 1, 0), Limit: requests})
+	require.NoError(t, err)
+	require.Len(t, report.Recent, requests)
+	var sum float64
+	for _, row := range report.Recent {
+		require.Positive(t, row.CostTotalUSD)
+		sum += row.CostTotalUSD
+	}
+	assert.InDelta(t, sum, report.Totals.TotalCostUSD, 1e-9)
 }

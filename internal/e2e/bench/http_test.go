@@ -180,6 +180,23 @@ func BenchmarkMeter(b *testing.B) {
 	}
 }
 
+func BenchmarkPricing(b *testing.B) {
+	var priced, unpriced lastEvent
+	request := func(config meter.Config) func() seconds {
+		config.Logger = quiet
+		answer := []byte(`{"model":"gpt-4o-2024-08-06",` + usageMember + `}`)
+		upstream := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { must(w.Write(answer)) })
+		return serving(5000, newAuthorizer().Middleware(must(meter.New(config)).Middleware(upstream)), chatPath, "application/json", chatBody(1))
+	}
+	unknown := func(string, string) (meter.Price, bool) { return meter.Price{}, false }
+	t := interleave(41, request(meter.Config{Store: &priced}), request(meter.Config{Store: &unpriced, Price: unknown}))
+	if priced.CostTotalUSD == 0 || unpriced.CostTotalUSD != 0 {
+		b.Fatal("the prices are not those to compare")
+	}
+	row("Both middlewares on a small request, at the built-in price", duration(t[0]), "unpriced: "+duration(t[1]),
+		"+"+duration(t[0]-t[1]), "< +1 µs", t[0]-t[1] < 1e-6)
+}
+
 func BenchmarkWholeChain(b *testing.B) {
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		must(io.Copy(io.Discard, r.Body))

@@ -163,28 +163,31 @@ func BenchmarkRevocation(b *testing.B) {
 	p99 := quantile(delays, 0.99)
 	row("From sending COMMIT to refusal, median and p99", duration(quantile(delays, 0.5))+", "+duration(p99), "", "", "p99 < 2 ms", p99 < 2e-3)
 
-	auth.ClearCache()
-	perOp(10_000, 64, identify)
-	start := auth.Stats()
+	// The cache starts empty, and must fill while its lookups cross the revocations.
+	link := testserver.NewLink(b, db)
+	link.SetLatency(20 * time.Millisecond)
+	auth, identify = identifier(authorizer.Config{Store: pgStore(b, link.Database)}, requests)
 	var revoker sync.WaitGroup
 	revoker.Go(func() {
-		tick := time.NewTicker(10 * time.Millisecond)
+		tick := time.NewTicker(20 * time.Millisecond)
 		defer tick.Stop()
-		for i := 10_000; i < 10_300; i++ {
+		for i := 10_000; i < 10_250; i++ {
 			<-tick.C
 			must(admin.Exec(ctx, revoke, tokenstore.HashToken(tokenText(i)).Hex()))
 		}
 	})
+	perOp(10_000, 500, identify)
+	start := auth.Stats()
 	for began := time.Now(); time.Since(began) < 3*time.Second; time.Sleep(time.Millisecond) {
 		for range 20 {
 			identify(rand.N(10_000))
 		}
 	}
-	revoker.Wait()
 	end := auth.Stats()
+	revoker.Wait()
 	hits, misses := float64(end.CacheHits-start.CacheHits), float64(end.CacheMisses-start.CacheMisses)
 	rate := 100 * hits / (hits + misses)
-	row("Hit rate while 100 other tokens are revoked a second", fmt.Sprintf("%.2f%%", rate), "", "", "> 99%", rate > 99)
+	row("Hit rate over a 20 ms link, while 50 other tokens are revoked a second", fmt.Sprintf("%.2f%%", rate), "", "", "> 99%", rate > 99)
 }
 
 func BenchmarkPatterns(b *testing.B) {
