@@ -83,7 +83,7 @@ func (x *exchange) inputTokens() int64 {
 // outputTokens estimates the output. modelLimit is the model's own cap on it, or zero.
 func (d *draft) outputTokens(modelLimit int64) int64 {
 	q, u := d.inbound, &d.usage
-	seen := max(tokensIn(u.GeneratedBytes), u.Output+tokensIn(u.UncountedBytes), 1)
+	seen := max(tokensIn(u.GeneratedBytes), u.Output+tokensIn(u.UncountedBytes), u.ProjectedOutput, 1)
 	answers := max(q.Choices, 1) * max(q.Prompts, 1)
 	for _, limit := range []int64{q.MaxOutput, modelLimit} {
 		// A cap that the text has plainly passed is one that the upstream does not heed.

@@ -139,7 +139,8 @@ func (l *layer) find(q *query) (found *entry, markup float64) {
 		markup = cmp.Or(markup, s.markup)
 		if found == nil && len(s.models) > 0 {
 			for entries := range name.Matches(&q.model, s.models, s.longest) {
-				if found = q.current(entries); found != nil {
+				found = q.current(entries)
+				if found != nil {
 					break
 				}
 			}

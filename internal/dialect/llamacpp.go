@@ -20,6 +20,8 @@ var _ = register(Dialect{
 		{Name: "n_cmpl", Fact: choices},
 	},
 	MediaKeys: []string{"multimodal_data"},
+	// On OpenAI's routes, a plain answer with several choices has the usage of the first alone.
+	Fields: response.Fields{"timings": response.OnObject((*response.Tally).CountFirstChoiceOnly)},
 })
 
 var llamaCompletion = &Operation{

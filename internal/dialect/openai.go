@@ -80,7 +80,8 @@ var (
 )
 
 func endChoice(t *response.Tally, reason []byte) {
-	if t.EndChoice(); string(reason) == "error" {
+	t.EndChoice()
+	if string(reason) == "error" {
 		t.Fail()
 	}
 }

@@ -254,7 +254,8 @@ func (s *Scanner[F]) scanString(p []byte) []byte {
 		}
 		plain := indexOrEnd(p[i:quote], '\\')
 		s.value.Size += int64(plain)
-		if i += plain; i < quote {
+		i += plain
+		if i < quote {
 			s.escaped = true
 			i++
 		} else if quote < len(p) {
@@ -285,7 +286,8 @@ func (s *Scanner[F]) endString(text []byte, size int64) {
 // scanEscape takes one byte after a backslash, and counts what the escape stands for.
 func (s *Scanner[F]) scanEscape(c byte) {
 	if s.escaped {
-		if s.escaped = false; c == 'u' {
+		s.escaped = false
+		if c == 'u' {
 			s.hexLeft, s.unit = 4, 0
 		} else {
 			s.value.Size++

@@ -129,7 +129,7 @@ func Transcript(t *Tally, v *jsonstream.Value) { t.doc.wholeTextBytes += v.Size 
 // The fields of a chat's structure.
 var (
 	// Choice is one of the answers to the request, or a piece of one.
-	Choice = OnObject(func(t *Tally) { t.doc.hasChoice, t.doc.choices = true, t.doc.choices+1 })
+	Choice = OnObject((*Tally).countChoice)
 	// UsageObject marks the chunk to withhold, if that has no Choice.
 	UsageObject = OnObject(func(t *Tally) { t.doc.hasUsage = true })
 	// WholeCall is a tool call.

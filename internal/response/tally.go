@@ -32,7 +32,10 @@ type Tally struct {
 	transcript    bool
 	reasons       bool  // the answer shows that the model thinks unseen
 	reasonedAt    int64 // generatedBytes when it last did
-	choices       int64 // the most that one document had
+
+	choices          int64 // the most that one document had
+	firstChoiceBytes int64 // generated in the first of them
+	firstChoiceOnly  bool  // the counts leave the others out
 
 	calls      calls // in events of their own
 	listed     calls // in the longest list of a finished answer
@@ -147,6 +150,19 @@ func (t *Tally) FinishWithDocument() { t.doc.last = true }
 func (t *Tally) EndChoice() {
 	t.doc.endedChoices++
 	t.complete = t.complete || t.split.ended+t.doc.endedChoices >= t.split.wanted
+}
+
+// CountFirstChoiceOnly notes that the counts of a document with several choices are those of
+// the first.
+func (t *Tally) CountFirstChoiceOnly() { t.firstChoiceOnly = true }
+
+// countChoice is called at the end of a choice, or of a piece of one.
+func (t *Tally) countChoice() {
+	t.doc.hasChoice = true
+	t.doc.choices++
+	if t.doc.choices == 1 {
+		t.firstChoiceBytes = t.generatedBytes - t.doc.startBytes
+	}
 }
 
 // Continue notes that the document is one of a stream.

@@ -27,6 +27,8 @@ type Usage struct {
 	// generated.
 	OutputCounted  bool
 	UncountedBytes int64
+	// ProjectedOutput is that of all choices, if Output is known to be that of the first.
+	ProjectedOutput int64
 
 	// Cost is what the answer says it costs, if HasCost is set.
 	Cost    float64
@@ -177,8 +179,12 @@ func (t *Tally) findMissing(u *Usage, n *Counts, prompts int64) {
 	switch {
 	case !u.OutputCounted:
 		u.OutputMissing = generated || n.Has(Output)
-	case t.choices > 1 && countsOneAnswer(u.Output, t.generatedBytes, t.choices):
+	case t.choices > 1 && (t.firstChoiceOnly || countsOneAnswer(u.Output, t.generatedBytes, t.choices)):
 		u.OutputMissing, u.InputMissing = true, u.InputMissing || prompts > 1
+		if t.firstChoiceOnly && t.firstChoiceBytes > 0 {
+			perByte := min(float64(u.Output)/float64(t.firstChoiceBytes), 1) // no token is shorter
+			u.ProjectedOutput = whole(perByte * float64(t.generatedBytes))
+		}
 	case !t.finalInHeader:
 		u.UncountedBytes = t.generatedBytes - t.countedBytes
 		u.OutputMissing = u.UncountedBytes > 0 && !t.finished

@@ -123,7 +123,8 @@ func (r genAIRule) claim(exact, implied *Section, rows []*Row) {
 		exact.Claim(name.Model(r.Equals), rows)
 	}
 	for _, part := range []string{r.StartsWith, r.EndsWith, r.Contains} {
-		if part = strings.TrimRight(part, "-@"); part != "" {
+		part = strings.TrimRight(part, "-@")
+		if part != "" {
 			implied.Claim(name.Model(part), rows)
 		}
 	}

@@ -283,7 +283,8 @@ func (r Rates) setMultiplier(key string, other Rates) bool {
 	if math.Abs(other["output"]-ratio*r["output"]) > 0.01*other["output"] {
 		return false
 	}
-	if ratio = Round(ratio, 12); ratio != 1 {
+	ratio = Round(ratio, 12)
+	if ratio != 1 {
 		r[key] = ratio
 	}
 	return true
