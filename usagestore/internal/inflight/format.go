@@ -11,7 +11,13 @@ import (
 const (
 	estimateNote = "estimate"
 	finalNote    = "final"
+	// withdrawalNote has no spool line. It cancels the request's estimate in that file.
+	withdrawalNote = "withdrawal"
 )
+
+func appendWithdrawal(dst []byte, request string) []byte {
+	return append(dst, withdrawalNote+"\t"+request+"\t\n"...)
+}
 
 func appendNote(dst []byte, kind, request string, r *record.Record) []byte {
 	dst = append(append(dst, kind...), '\t')
@@ -19,26 +25,36 @@ func appendNote(dst []byte, kind, request string, r *record.Record) []byte {
 	return r.AppendLine(dst)
 }
 
-// Recover returns one record for each request in the notes of a process that has died:
-// its final event if it got that far, and else its estimate.
+// Recover returns one record for each request that a file of notes has not withdrawn: its
+// final event if it got that far before its process died, and else its estimate.
 func Recover(notes []byte) (records []*record.Record) {
-	positions := map[string]int{}
+	var order []string
+	latest := map[string]*record.Record{} // nil for a request that is withdrawn
 	for line := range bytes.Lines(notes) {
 		fields := bytes.SplitN(line, []byte("\t"), 3)
 		if len(fields) < 3 {
+			continue
+		}
+		kind, request := string(fields[0]), string(fields[1])
+		if kind == withdrawalNote {
+			latest[request] = nil
 			continue
 		}
 		r, err := record.Parse(fields[2])
 		if err != nil { // half a line: the process died before it could act on it
 			continue
 		}
-		i, seen := positions[string(fields[1])]
-		switch {
-		case !seen:
-			positions[string(fields[1])] = len(records)
+		_, seen := latest[request]
+		if !seen {
+			order = append(order, request)
+		}
+		if !seen || kind == finalNote { // an estimate may be written after the note that replaces it
+			latest[request] = r
+		}
+	}
+	for _, request := range order {
+		if r := latest[request]; r != nil {
 			records = append(records, r)
-		case string(fields[0]) == finalNote:
-			records[i] = r
 		}
 	}
 	return records

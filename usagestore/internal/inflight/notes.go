@@ -1,10 +1,11 @@
 // Package inflight notes the requests under way on disk, so that the death of the process
 // does not make them free.
 //
-// Once a second, the estimates of all such requests go to a new file, and the file before
-// it is deleted. A request that ends adds its final event to each file that has an
-// estimate of it, before that event goes anywhere else. So whatever the process has left
-// when it dies, an estimate without a final event belongs to a request that has no row.
+// Once a second, the estimates of all such requests go to a new file. The file before it
+// is deleted or, if a request that has ended still needs it, the estimates in it are
+// withdrawn. A request that ends adds its final event to one file and withdraws its
+// estimate from every other, before that event goes anywhere else. So whatever the process
+// has left when it dies, an estimate that stands belongs to a request that has no row.
 // A request that no file mentions, as most are, costs no I/O.
 package inflight
 
@@ -12,7 +13,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -44,18 +44,7 @@ type Notes struct {
 type file struct {
 	journal *spool.Journal
 	discard sync.Once
-	needed  int // by this many requests; guarded by Notes.mu
-}
-
-// Request is a request under way.
-type Request struct {
-	notes    *Notes
-	estimate func() usagestore.Event
-	serial   int64
-
-	// These are guarded by Notes.mu.
-	files    []*file // those that have, or are about to have, its estimate
-	finished bool
+	needed  int // by this many requests, and by the round that writes it; guarded by Notes.mu
 }
 
 // New returns the notes in dir. It does no I/O.
@@ -93,73 +82,103 @@ func (n *Notes) schedule() {
 func (n *Notes) round() {
 	n.writing.Lock()
 	defer n.writing.Unlock()
-	err := n.noteAll()
+	requests, err := n.noteAll()
 	if err != nil && !n.failing {
 		n.log.Error("usage spool: requests under way cannot be noted, so they would go unbilled if the process died", "error", err)
 	}
 	n.failing = err != nil
 	n.sweep()
+	n.withdrawOldEstimates(requests)
 }
 
-func (n *Notes) noteAll() error {
+// noteAll writes a new file, and returns the requests that it is for.
+func (n *Notes) noteAll() ([]*Request, error) {
 	n.mu.Lock()
 	requests := slices.Collect(maps.Keys(n.requests))
 	n.mu.Unlock()
 	if len(requests) == 0 {
-		return nil
+		return nil, nil
 	}
 	journal, err := n.dir.NewNotes()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f := &file{journal: journal}
+	f := &file{journal: journal, needed: 1}
 	requests = n.attach(f, requests)
 
 	var lines []byte
 	for _, r := range requests {
 		lines = appendNote(lines, estimateNote, r.name(), record.New(new(r.estimate())))
 	}
-	if err := journal.Write(lines); err != nil {
-		n.detach(requests, func(other *file) bool { return other == f })
-		return err
-	}
-	n.detach(requests, func(other *file) bool { return other != f })
-	return nil
+	err = journal.Write(lines)
+	n.settle(f, requests, err == nil)
+	return requests, err
 }
 
-// attach ties the requests that have not finished to f, and returns them.
+// attach tells the requests that have not finished that f will mention them, and returns them.
 func (n *Notes) attach(f *file, requests []*Request) []*Request {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	requests = slices.DeleteFunc(requests, func(r *Request) bool { return r.finished })
 	for _, r := range requests {
-		r.files = append(r.files, f)
+		if r.current == nil {
+			r.setCurrent(f)
+		} else {
+			r.others = append(r.others, f)
+		}
 	}
-	f.needed = len(requests)
 	n.files = append(n.files, f)
 	return requests
 }
 
-// detach frees requests of some of their files. One that has finished meanwhile keeps all
-// until it is done, since they are where its final event is safe.
-func (n *Notes) detach(requests []*Request, obsolete func(*file) bool) {
+// settle ends the writing of f, which becomes the requests' current file if it was written.
+// A request that has finished meanwhile keeps the file that has its final event.
+func (n *Notes) settle(f *file, requests []*Request, written bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	f.needed--
 	for _, r := range requests {
-		if !r.finished {
-			r.release(obsolete)
+		switch {
+		case r.finished:
+		case written && r.current != f:
+			r.others = []*file{r.current}
+			r.setCurrent(f)
+		case !written && r.current == f:
+			r.others = []*file{f}
+			r.setCurrent(nil)
 		}
 	}
 }
 
-// release drops some of the request's files. Notes.mu is held.
-func (r *Request) release(obsolete func(*file) bool) {
-	r.files = slices.DeleteFunc(r.files, func(f *file) bool {
-		if obsolete(f) {
-			f.needed--
+// withdrawOldEstimates leaves each request mentioned by its current file alone.
+func (n *Notes) withdrawOldEstimates(requests []*Request) {
+	withdrawals := map[*file][]byte{}
+	n.mu.Lock()
+	for _, r := range requests {
+		for _, f := range r.others {
+			withdrawals[f] = appendWithdrawal(withdrawals[f], r.name())
 		}
-		return obsolete(f)
-	})
+	}
+	n.mu.Unlock()
+
+	for f, lines := range withdrawals {
+		n.amend(f, lines)
+	}
+
+	// Only now, because a request that ends meanwhile must withdraw them itself.
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, r := range requests {
+		r.others = nil
+	}
+}
+
+// amend adds lines that replace estimates in f, unless it has been deleted. If they cannot
+// be written it deletes f, and the next round notes the requests under way again.
+func (n *Notes) amend(f *file, lines []byte) {
+	if err := f.journal.Write(lines); err != nil {
+		n.discard(f)
+	}
 }
 
 // sweep deletes the files that no request needs.
@@ -184,40 +203,6 @@ func (n *Notes) discard(f *file) {
 			n.log.Warn("usage spool: a finished file cannot be removed", "error", err)
 		}
 	})
-}
-
-func (r *Request) name() string { return strconv.FormatInt(r.serial, 10) }
-
-// stop ends the noting of r, and returns the files that have its estimate.
-func (r *Request) stop() []*file {
-	r.notes.mu.Lock()
-	defer r.notes.mu.Unlock()
-	r.finished = true
-	delete(r.notes.requests, r)
-	return slices.Clone(r.files)
-}
-
-// Finish notes the final event, if there is an estimate for it to replace.
-func (r *Request) Finish(final *record.Record) {
-	for _, f := range r.stop() {
-		if f.journal.Write(appendNote(nil, finalNote, r.name(), final)) != nil {
-			r.notes.discard(f) // its estimate must not outlive the request; the next round notes the others again
-		}
-	}
-}
-
-// Done is called once the final event is in safe hands.
-func (r *Request) Done() {
-	n := r.notes
-	n.mu.Lock()
-	r.finished = true
-	delete(n.requests, r)
-	noted, closed := len(r.files) > 0, n.closed
-	r.release(func(*file) bool { return true })
-	n.mu.Unlock()
-	if noted && closed { // there will be no next round
-		n.sweep()
-	}
 }
 
 // Close notes the requests under way for the last time. If the process exits before they

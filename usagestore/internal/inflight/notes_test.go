@@ -93,3 +93,51 @@ func TestARequestThatEndsWhileItIsBeingNotedHasOnlyItsFinalEvent(t *testing.T) {
 		notes.Close()
 	})
 }
+
+func TestAFileThatIsKeptForOneRequestHasNoStaleEstimateOfAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		notes, recovered := newNotes(t)
+		defer notes.Close()
+		var tokens atomic.Int64
+		slow := notes.Track(func() usagestore.Event { return usagestore.Event{RequestID: "slow"} })
+		defer slow.Done()
+		other := notes.Track(func() usagestore.Event { return usagestore.Event{RequestID: "other", OutputTokens: tokens.Add(10)} })
+		time.Sleep(1500 * time.Millisecond)
+		slow.Finish(record.New(&usagestore.Event{RequestID: "slow", OutputTokens: 1}))
+
+		time.Sleep(time.Second)
+		assert.ElementsMatch(t, []string{"slow=1", "other=20"}, recovered())
+		other.Finish(record.New(&usagestore.Event{RequestID: "amended", OutputTokens: 99}))
+		assert.ElementsMatch(t, []string{"slow=1", "amended=99"}, recovered())
+		other.Done()
+		time.Sleep(time.Second)
+		assert.Equal(t, []string{"slow=1"}, recovered())
+	})
+}
+
+func TestARequestThatEndsBetweenTwoFilesIsRecoveredOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		notes, recovered := newNotes(t)
+		defer notes.Close()
+		estimates := make(chan usagestore.Event)
+		request := notes.Track(func() usagestore.Event { return <-estimates })
+		defer request.Done()
+		estimates <- usagestore.Event{RequestID: "r", OutputTokens: 1}
+		time.Sleep(1500 * time.Millisecond) // the second round now waits for its estimate
+
+		request.Finish(record.New(&usagestore.Event{RequestID: "amended", OutputTokens: 99}))
+		estimates <- usagestore.Event{RequestID: "r", OutputTokens: 2}
+		assert.Equal(t, []string{"amended=99"}, recovered())
+	})
+}
+
+func TestARequestThatEndsWithoutAnEventLeavesNoEstimate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		notes, recovered := newNotes(t)
+		defer notes.Close()
+		request := notes.Track(func() usagestore.Event { return usagestore.Event{RequestID: "r"} })
+		time.Sleep(1500 * time.Millisecond)
+		request.Done()
+		assert.Empty(t, recovered())
+	})
+}
