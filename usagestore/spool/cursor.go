@@ -56,7 +56,8 @@ func (c *cursor) read(limit int) ([][]byte, error) {
 		}
 		c.returned += length
 		// An editor may add a byte order mark, and a crash a run of NULs.
-		if line = bytes.Trim(line, " \t\r\n\x00\ufeff"); len(line) > 0 {
+		line = bytes.Trim(line, " \t\r\n\x00\ufeff")
+		if len(line) > 0 {
 			lines = append(lines, line)
 		}
 	}
@@ -68,7 +69,8 @@ func (c *cursor) readLine() (line []byte, length int64, err error) {
 	start := len(c.batch)
 	for {
 		part, err := c.in.ReadSlice('\n')
-		if length += int64(len(part)); length <= MaxLineBytes {
+		length += int64(len(part))
+		if length <= MaxLineBytes {
 			c.batch = append(c.batch, part...)
 		}
 		switch {
@@ -120,7 +122,8 @@ func (c *cursor) trim() error {
 	}
 	shareWithGroup(path)
 	_, err = io.Copy(rest, c.section(c.consumed, c.size))
-	if err = errors.Join(err, rest.Sync(), rest.Close()); err == nil {
+	err = errors.Join(err, rest.Sync(), rest.Close())
+	if err == nil {
 		err = os.Rename(path, c.file.Name())
 	}
 	if err != nil {

@@ -82,7 +82,8 @@ func (d *Dir) appendTo(dir string, lines io.Reader) (err error) {
 		}
 	}
 
-	if _, err = io.Copy(f, lines); err == nil {
+	_, err = io.Copy(f, lines)
+	if err == nil {
 		err = f.Sync()
 	}
 	if err == nil { // always: whoever made the file may have died before doing this

@@ -25,7 +25,8 @@ func own(path string, flags int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = tryLock(f); err == nil {
+	err = tryLock(f)
+	if err == nil {
 		err = stillAt(f, path)
 	}
 	if err != nil {

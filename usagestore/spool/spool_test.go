@@ -249,7 +249,8 @@ func FuzzReader(f *testing.F) {
 		require.NoError(t, os.WriteFile(filepath.Join(path, "usage-spool-a-1.jsonl"), content, 0o600))
 		var want, got []string
 		for line := range strings.Lines(string(content)) {
-			if line = strings.Trim(line, " \t\r\n\x00\ufeff"); line != "" {
+			line = strings.Trim(line, " \t\r\n\x00\ufeff")
+			if line != "" {
 				want = append(want, line)
 			}
 		}

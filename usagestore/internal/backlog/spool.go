@@ -54,10 +54,12 @@ func (s *Spool) Settle(records []*record.Record, journal Journal) {
 		// Copying them keeps a long outage in one file, not in one for each batch.
 		err = s.dir.Append(record.Lines(postponed))
 	}
-	if err != nil && journal != nil && journal.Release() {
-		// The journal has them all, and its replay will report the refusals.
-		record.SetState(append(postponed, refused...), record.Spooled)
-		return
+	if err != nil && journal != nil {
+		onDisk := journal.Release()
+		if onDisk { // the journal has them all, and its replay will report the refusals
+			record.SetState(append(postponed, refused...), record.Spooled)
+			return
+		}
 	}
 
 	s.reject(record.Lines(refused))

@@ -19,7 +19,7 @@ type Attempt int
 // The attempts. A server that is locked or read-only answers pings all along, so only a
 // write can end an outage in which it refused one.
 const (
-	Read  Attempt = iota // a report, a ping or a migration
+	Read  Attempt = iota // a ping or a migration or, for a reader's own breaker, a report
 	Probe                // a ping in the background, whose success lets writes try again
 	Write
 )

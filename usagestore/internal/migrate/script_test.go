@@ -11,7 +11,7 @@ import (
 func TestAScriptIsSplitOnlyAtItsOwnSemicolons(t *testing.T) {
 	assert.Equal(t, []string{
 		`SELECT 'a;b', "c;d", E'\';'`, `DO $x$ a; $$ b; $x$`, "CREATE TRIGGER t AFTER INSERT ON x BEGIN a; b; END",
-	}, splitStatements("\ufeff-- it's; a comment\r\n"+`SELECT 'a;b', "c;d", E'\';'; /* ; */ DO $x$ a; $$ b; $x$;
+	}, splitStatements("\ufeff-- it's; a comment\r\n" + `SELECT 'a;b', "c;d", E'\';'; /* ; */ DO $x$ a; $$ b; $x$;
 		CREATE TRIGGER t AFTER INSERT ON x BEGIN a; b; END;`)[:3])
 }
 

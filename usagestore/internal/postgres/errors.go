@@ -66,7 +66,8 @@ func classOf(answer *pgconn.PgError) database.Class {
 	switch {
 	case answer == nil || len(answer.Code) != 5:
 		return database.ConnectionLost
-	case answer.Code == tooManyConnections: // fatal, but not for those that we have
+	case answer.Code == tooManyConnections:
+		// The server calls this FATAL, but it refuses only a new connection: the open ones work.
 		return database.Transient
 	case answer.SeverityUnlocalized == "FATAL", answer.SeverityUnlocalized == "PANIC":
 		return database.ConnectionLost

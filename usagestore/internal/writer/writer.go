@@ -87,7 +87,9 @@ func (w *Writer) writeBehind(r *record.Record) (queued bool, err error) {
 	}
 	if err := b.journal.Add(r); err != nil {
 		w.queue.cancel(b)
-		if minute := time.Now().Unix() / 60; w.warnedAt.Swap(minute) != minute {
+		minute := time.Now().Unix() / 60
+		lastWarned := w.warnedAt.Swap(minute)
+		if lastWarned != minute {
 			w.config.Logger.Error("usage spool: events cannot be queued safely, so each waits for its commit", "error", err)
 		}
 		return false, w.writeNow(r)
@@ -151,7 +153,8 @@ func (w *Writer) writeBatch(b *batch) {
 	records := b.records
 	if b.kind == onDisk {
 		var err error
-		if records, err = b.journal.Load(); err != nil {
+		records, err = b.journal.Load()
+		if err != nil {
 			w.config.Logger.Error("usage spool: queued events cannot be read back, and are left for a replay", "error", err)
 			b.journal.Release()
 			b.result.Spooled = b.size
