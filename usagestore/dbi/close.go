@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tollgate/tollgate/internal/await"
+	"github.com/tollgate/tollgate/usagestore/internal/record"
 	"github.com/tollgate/tollgate/usagestore/internal/writer"
 )
 
@@ -21,21 +22,37 @@ func (s *Store) Disconnect(ctx context.Context) error {
 	return err
 }
 
-// Close implements [usagestore.UsageStore]. It fails if a queued event was lost, if
-// [Config.OnLost] has yet to get one, or if ctx ends first; the closing then goes on. What
-// is in the spool stays there, for the next store.
+// Close implements [usagestore.UsageStore]. It fails if a queued or held event was lost, if
+// [Config.OnLost] has yet to get one, or if ctx ends first. The closing then goes on, and
+// the events that are only in memory are logged whole, in case the process exits. What is
+// in the spool stays there, for the next store.
 func (s *Store) Close(ctx context.Context) error {
-	s.closing.Do(func() { go s.shutDown(s.writer.Close()) })
+	s.closing.Do(func() {
+		s.replayer.Stop()
+		go s.shutDown(s.writer.Close())
+	})
 	if err := await.Closed(ctx, s.closed); err != nil {
-		return fmt.Errorf("usage store still closing: %w", err)
+		return errors.Join(fmt.Errorf("usage store still closing: %w", err), s.logUnwritten(), s.losses.Drain(ctx))
 	}
 	return errors.Join(s.closeErr, s.losses.Drain(ctx))
+}
+
+// logUnwritten logs the events that are only in memory, and fails if there are any.
+func (s *Store) logUnwritten() error {
+	// Events move from the queue to the backlog, so in this order none is missed.
+	events := append(s.writer.InMemory(), s.held.Events()...)
+	if len(events) == 0 {
+		return nil
+	}
+	for _, event := range events {
+		s.config.Logger.Error("usage event not written yet, and lost if the process exits now", "request_id", event.RequestID, "event", event)
+	}
+	return fmt.Errorf("%d usage events are only in memory, and have been logged", len(events))
 }
 
 // shutDown ends the parts, each after those that use it.
 func (s *Store) shutDown(last writer.Flush) {
 	defer close(s.closed)
-	s.replayer.Stop()
 	_, flushErr := last.Wait(context.Background())
 	if s.breaker.Allow() != nil {
 		s.end(ErrClosed) // a ReplaySpool that hangs must not hold up the replayer's Close
@@ -45,7 +62,7 @@ func (s *Store) shutDown(last writer.Flush) {
 
 	var heldErr error
 	if held := s.backlog.Close(); len(held) > 0 {
-		heldErr = writer.LossError(len(held), held[0].Err)
+		heldErr = record.LossError(len(held), held[0].Err)
 		s.lostAtClose.Store(int64(len(held)))
 		s.losses.Report(held)
 	}

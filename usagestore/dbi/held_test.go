@@ -1,6 +1,7 @@
 package dbi_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -72,4 +73,25 @@ func TestCloseWritesHeldEventsOrFails(t *testing.T) {
 	link.Restore()
 	require.NoError(t, lucky.Close(t.Context()))
 	db.assertOnceEach(1)
+}
+
+func TestCloseLogsWhatIsOnlyInMemoryWhenItsContextEnds(t *testing.T) {
+	db, link := behindLink(t)
+	var log testserver.Log
+	store := db.prepared(dbi.Config{DSN: link.DSN(), FlushInterval: time.Hour, Logger: log.Logger()})
+	db.exec("ALTER TABLE usage_events RENAME TO away")
+	storeTracked(t, store, event(1))
+	require.Equal(t, 1, flush(t, store).Held)
+	link.Freeze()
+	defer link.Down()
+	storeTracked(t, store, event(2)) // this one is still queued
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	err := store.Close(ended)
+	require.ErrorIs(t, err, context.Canceled)
+	require.ErrorContains(t, err, "2 usage events")
+	for _, id := range []string{"r1", "r2"} {
+		assert.Regexp(t, `request_id=`+id+` .*\\"output_tokens\\":3`, log.String())
+	}
 }

@@ -36,6 +36,7 @@ type Store struct {
 	breaker   *breaker.Breaker
 	committer *commit.Committer
 	backlog   backlog.Backlog
+	held      *backlog.Memory // the backlog, or what a spool falls back on
 	losses    *loss.Reporter
 	writer    *writer.Writer
 	replayer  *replay.Replayer
@@ -71,7 +72,7 @@ func newStore(config Config) (*Store, error) {
 		return nil, err
 	}
 	held := backlog.NewMemory(config.MaxQueued)
-	s := &Store{config: config, backlog: held, closed: make(chan struct{})}
+	s := &Store{config: config, backlog: held, held: held, closed: make(chan struct{})}
 	if config.SpoolDir != "" {
 		dir, err := spool.New(config.SpoolDir, config.Logger)
 		if err != nil {

@@ -91,6 +91,13 @@ func (m *Memory) Sources() []Source { return []Source{m} }
 // Len returns the number of records that are held.
 func (m *Memory) Len() int { return int(m.size.Load()) }
 
+// Events returns the events that are held.
+func (m *Memory) Events() []usagestore.Event {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return record.Events(m.held)
+}
+
 // Size implements [Backlog].
 func (m *Memory) Size() Size { return Size{Held: m.Len()} }
 
@@ -98,7 +105,8 @@ func (m *Memory) Size() Size { return Size{Held: m.Len()} }
 func (m *Memory) Close() []*record.Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	lost := m.held
+	// A replay that fails halfway leaves the records that it has written among the others.
+	lost := slices.DeleteFunc(m.held, func(r *record.Record) bool { return r.State == record.Written })
 	m.held, m.batch = nil, 0
 	m.size.Store(0)
 	m.closed.Store(true)

@@ -4,6 +4,7 @@ package record
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/column"
@@ -103,4 +104,22 @@ func SetState(records []*Record, state State) {
 	for _, r := range records {
 		r.State = state
 	}
+}
+
+// Events returns the events of records. An event never changes, so this may be called
+// while another goroutine has the records.
+func Events(records []*Record) []usagestore.Event {
+	events := make([]usagestore.Event, len(records))
+	for i, r := range records {
+		events[i] = r.Event
+	}
+	return events
+}
+
+// LossError returns the error for n lost events, or nil if n is zero.
+func LossError(n int, cause error) error {
+	if n == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d usage events lost: %w", n, cause)
 }

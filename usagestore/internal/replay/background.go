@@ -2,10 +2,12 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/usagestore/internal/breaker"
+	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
 
 const (
@@ -82,7 +84,8 @@ func (r *Replayer) replayAll() error {
 func (r *Replayer) Stop() { r.stop() }
 
 // Close ends the goroutine, and makes a last attempt to write the events that are held in
-// memory. What is on disk stays there.
+// memory. What is on disk stays there. It fails if the database has refused an event since
+// Stop.
 func (r *Replayer) Close() error {
 	r.stop()
 	// A batch that is getting somewhere may finish: one that is cut off repeats the lines
@@ -103,6 +106,6 @@ func (r *Replayer) Close() error {
 				break // the caller finds them still held, with this error
 			}
 		}
-		return r.releaseSources()
+		return errors.Join(record.LossError(r.refusedAtStop, r.lastRefusal), r.releaseSources())
 	})
 }

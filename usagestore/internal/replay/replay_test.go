@@ -25,6 +25,7 @@ type server struct {
 	breaker  *breaker.Breaker
 	held     *backlog.Memory
 	down     atomic.Bool
+	refusing atomic.Bool
 	attempts atomic.Int64
 }
 
@@ -58,6 +59,9 @@ func (s *server) Ping(_ context.Context, kind breaker.Attempt) error {
 
 func (s *server) Replay(_ context.Context, records []*record.Record, _ record.Rule) int {
 	err := s.attempt(breaker.Write)
+	if err == nil && s.refusing.Load() {
+		err = usagestore.ErrRefused
+	}
 	for _, r := range records {
 		r.Err = err
 	}
@@ -107,5 +111,18 @@ func TestCloseMakesALastAttemptForHeldEvents(t *testing.T) {
 		s.down.Store(false)
 		require.NoError(t, s.Close())
 		assert.Zero(t, s.held.Len())
+	})
+}
+
+func TestCloseFailsIfItsLastAttemptIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServerThatIsDown()
+		synctest.Wait()
+		s.hold()
+		s.refusing.Store(true)
+		s.down.Store(false)
+		err := s.Close()
+		require.ErrorIs(t, err, usagestore.ErrRefused)
+		require.ErrorContains(t, err, "1 usage events lost")
 	})
 }

@@ -40,8 +40,11 @@ type Config struct {
 type Replayer struct {
 	config Config
 
-	turn  chan struct{} // held by whoever uses the sources, or limit
+	turn  chan struct{} // held by whoever uses the sources, or the next three fields
 	limit int           // less than maxBatch while a full batch takes too long
+	// refusedAtStop counts the events that were refused after Stop, for Close to report.
+	refusedAtStop int
+	lastRefusal   error
 
 	replayed, lost, unreadable atomic.Int64
 	stuck                      atomic.Pointer[error] // why the last batch has left entries behind
@@ -114,7 +117,8 @@ func (r *Replayer) replayFirst(ctx context.Context, allow func() error) (result 
 	if err := allow(); err != nil {
 		return result, err
 	}
-	if result, err = r.replayFrom(ctx, source); err != nil {
+	result, err = r.replayFrom(ctx, source)
+	if err != nil {
 		return result, err
 	}
 	source, err = r.firstWithEntries()
@@ -162,6 +166,10 @@ func (r *Replayer) replayFrom(ctx context.Context, source backlog.Source) (resul
 
 	record.SetState(refused, record.Lost)
 	r.lost.Add(int64(len(refused)))
+	if len(refused) > 0 && r.stopping.Err() != nil {
+		r.refusedAtStop += len(refused)
+		r.lastRefusal = refused[len(refused)-1].Err
+	}
 	r.unreadable.Add(int64(batch.Unreadable))
 	result.Consumed = batch.Entries
 	err = source.Consume()

@@ -3,10 +3,10 @@ package writer
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
 
 // Flush is the batches that were queued at one moment, and are now being written.
@@ -24,7 +24,8 @@ func (w *Writer) Close() Flush { return Flush{w.queue.flush(true)} }
 func (f Flush) Wait(ctx context.Context) (sum usagestore.FlushResult, err error) {
 	var lastLoss error
 	for _, b := range f.batches {
-		if err = await.Closed(ctx, b.settled); err != nil {
+		err = await.Closed(ctx, b.settled)
+		if err != nil {
 			break
 		}
 		sum.Written += b.result.Written
@@ -35,13 +36,8 @@ func (f Flush) Wait(ctx context.Context) (sum usagestore.FlushResult, err error)
 			lastLoss = b.lastLoss
 		}
 	}
-	return sum, errors.Join(err, LossError(sum.Lost, lastLoss))
+	return sum, errors.Join(err, record.LossError(sum.Lost, lastLoss))
 }
 
-// LossError returns the error for n lost events, or nil if n is zero.
-func LossError(n int, cause error) error {
-	if n == 0 {
-		return nil
-	}
-	return fmt.Errorf("%d usage events lost: %w", n, cause)
-}
+// InMemory returns the queued events that the death of the process would lose.
+func (w *Writer) InMemory() []usagestore.Event { return w.queue.unjournaled() }

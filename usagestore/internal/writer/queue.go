@@ -68,7 +68,8 @@ func (q *queue) addAwaited(r *record.Record) (b *batch, lead bool, err error) {
 		return nil, false, usagestore.ErrClosed
 	}
 	lead, q.writing = !q.writing, true
-	if b = q.joinable(awaited); b == nil {
+	b = q.joinable(awaited)
+	if b == nil {
 		b = q.open(awaited)
 		q.makeAllDue()
 	}
@@ -99,7 +100,8 @@ func (q *queue) reserve() (b *batch, room <-chan struct{}, err error) {
 		kind = onDisk
 	}
 
-	if b = q.joinable(kind); b == nil {
+	b = q.joinable(kind)
+	if b == nil {
 		b = q.openBehind(kind)
 	}
 	b.joining.Add(1)
@@ -237,6 +239,18 @@ func (q *queue) size() (events int) {
 	defer q.mu.Unlock()
 	for _, b := range q.batches {
 		events += b.size
+	}
+	return events
+}
+
+// unjournaled returns the events that wait and have no copy on disk.
+func (q *queue) unjournaled() (events []usagestore.Event) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, b := range q.batches {
+		if b.kind == awaited || !q.backlog.Durable() {
+			events = append(events, record.Events(b.records)...)
+		}
 	}
 	return events
 }
