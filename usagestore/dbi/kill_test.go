@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -29,6 +30,8 @@ type childJob struct {
 	FlushInterval time.Duration
 	Writers       int  // none: only prepare
 	Tracked       bool // each event is that of a tracked request, which may take seconds
+	From, To      int  // the events to store, if it is not to be killed
+	Linger        bool // it exits only once its input ends
 }
 
 // runChild stores events until it is killed, and prints each acknowledged one's id.
@@ -48,6 +51,9 @@ func runChild(encoded string) {
 	if job.Tracked {
 		trackRequests(store)
 	}
+	if job.To > 0 {
+		storeAndClose(store, job)
+	}
 	if job.Writers == 0 {
 		os.Exit(0)
 	}
@@ -65,6 +71,22 @@ func runChild(encoded string) {
 	select {}
 }
 
+// storeAndClose prints a line once the job's events are stored.
+func storeAndClose(store *dbi.Store, job childJob) {
+	for _, e := range events(job.From, job.To) {
+		if _, err := store.Store(context.Background(), e); err != nil {
+			log.Fatal(err)
+		}
+	}
+	fmt.Println("stored")
+	if job.Linger {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+	}
+	if err := store.Close(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
 // trackRequests begins 20 requests, and ends the first 10 once all are noted. It stores
 // their events and dies before it can say that they are done.
 func trackRequests(store *dbi.Store) {
@@ -75,7 +97,8 @@ func trackRequests(store *dbi.Store) {
 		first := sync.OnceFunc(noted.Done)
 		calls := 0
 		ctx, _, err := store.Track(context.Background(), func() usagestore.Event {
-			if calls++; calls > 1 { // so the round before is on disk
+			calls++
+			if calls > 1 { // so the round before is on disk
 				first()
 			}
 			return usagestore.Event{RequestID: e.RequestID, TotalTokens: 1}
@@ -119,7 +142,8 @@ func TestEveryAcknowledgedEventSurvivesKill9ExactlyOnce(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, cmd.Start())
 			for ids, first := bufio.NewScanner(stdout), true; ids.Scan(); first = false {
-				if acknowledged = append(acknowledged, ids.Text()); first {
+				acknowledged = append(acknowledged, ids.Text())
+				if first {
 					time.AfterFunc(time.Duration(random.Int64N(int64(80*time.Millisecond))), func() { _ = cmd.Process.Kill() })
 				}
 			}

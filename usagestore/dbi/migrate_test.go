@@ -162,3 +162,72 @@ func TestSQLiteBuildsNoIndexThatWouldBlockWriters(t *testing.T) {
 	assert.Equal(t, 4, db.indexes())
 	assert.Contains(t, log.String(), `CREATE INDEX IF NOT EXISTS \"usage_events_request_id_idx\" ON usage_events (request_id)`)
 }
+
+func TestEventsKeepTheirOptionalColumnsThroughTheLackOfARight(t *testing.T) {
+	t.Parallel()
+	const insert, sequence = "GRANT INSERT ON usage_events TO %[1]s", "GRANT USAGE ON usage_events_id_seq TO %[1]s"
+	for name, grants := range map[string]struct{ first, later string }{
+		"INSERT":         {sequence, insert},
+		"INSERT in part": {sequence + "; GRANT INSERT (model) ON usage_events TO %[1]s", insert},
+		"the sequence":   {insert, sequence},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := newPostgres(t, testserver.NewDatabase(t))
+			db.migrate()
+			config := db.role("GRANT SELECT ON usage_events TO %[1]s; " + grants.first)
+			config.SpoolDir = db.spool
+			store := db.newStore(config)
+			require.NoError(t, store.Prepare(t.Context()))
+			assert.False(t, store.Stats().Up)
+			assert.ErrorIs(t, store.Ping(t.Context()), usagestore.ErrUnavailable)
+			assert.True(t, storeAll(t, store, priced(1)).Spooled)
+
+			db.exec(fmt.Sprintf(grants.later, config.User))
+			storeAll(t, store, priced(2))
+			db.awaitReplay(store)
+			assert.Equal(t, 2, db.number("SELECT count(*) FROM usage_events WHERE pricing = 'p' AND end_user = 'u'"))
+		})
+	}
+}
+
+func TestEventsKeepTheirOptionalColumnsThroughTheLackOfTheTable(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		db.migrate()
+		db.exec("ALTER TABLE usage_events RENAME TO away")
+		store := db.newStore(dbi.Config{DisableAutoMigrate: true})
+		assert.True(t, storeTracked(t, store, priced(1)).Queued)
+
+		db.exec("ALTER TABLE away RENAME TO usage_events")
+		storeAll(t, store, priced(2))
+		db.awaitReplay(store)
+		assert.Equal(t, 2, db.number("SELECT count(*) FROM usage_events WHERE pricing = 'p' AND end_user = 'u'"))
+	})
+}
+
+func TestPrepareDoesNotWaitOutAnIndexBuild(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	db.migrate()
+	db.fillPastTheSizeOfASmallTable()
+	db.exec("DROP INDEX usage_events_model_idx")
+	oldSnapshot := db.server.Connect(t) // a build cannot end before it does
+	_, err := oldSnapshot.Exec(t.Context(), "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+	require.NoError(t, err)
+
+	var log testserver.Log
+	store := db.prepared(dbi.Config{WriteTimeout: time.Second, Logger: log.Logger()})
+	require.NoError(t, store.Prepare(t.Context()))
+	assert.Equal(t, 1, log.Count("goes on in the background"))
+
+	require.NoError(t, oldSnapshot.Close(t.Context()))
+	testserver.Await(t, "the index is built", func() bool { return db.validIndexes() == 5 })
+}
+
+func TestAUsersOwnColumnOfAnOptionalNameIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	db.withoutOptionalColumns()
+	db.exec("ALTER TABLE usage_events ADD pricing numeric, ADD end_user uuid")
+	storeAll(t, db.newStore(dbi.Config{}), priced(1))
+	assert.Equal(t, 1, db.number("SELECT count(*) FROM usage_events WHERE pricing IS NULL AND end_user IS NULL"))
+}

@@ -3,8 +3,10 @@
 package dbi_test
 
 import (
+	"bufio"
 	"errors"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -66,4 +68,75 @@ func TestASQLiteFileThatGoesAwayLosesNoLaterEvent(t *testing.T) {
 			assert.Equal(t, 1, log.Count("\n"), name)
 		}
 	}
+}
+
+func TestAReportIsTheFirstToMeetABackup(t *testing.T) {
+	t.Parallel()
+	db, backup := newSQLite(t), newSQLite(t)
+	saved := backup.newStore(dbi.Config{FlushInterval: time.Hour})
+	storeAll(t, saved, events(1000, 2000)...)
+	require.NoError(t, saved.Close(t.Context()))
+	store := db.newStore(dbi.Config{})
+	storeAll(t, store, events(0, 10)...)
+
+	require.NoError(t, os.Rename(backup.path, db.path))
+	report, err := store.Report(t.Context(), usagestore.Filter{})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1000, report.Totals.Requests)
+	storeAll(t, store, event(10))
+	require.NoError(t, store.Close(t.Context()))
+	db.assertOnceEach(1001)
+}
+
+// startWriter returns once another process has stored some events. That process keeps its
+// store open until exit is called.
+func (db *database) startWriter(from, to int) (process *os.Process, exit func()) {
+	db.Helper()
+	cmd := child(db.T, childJob{DSN: db.dsn, From: from, To: to, Linger: true})
+	stdin, err := cmd.StdinPipe()
+	require.NoError(db, err)
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(db, err)
+	require.NoError(db, cmd.Start())
+	require.True(db, bufio.NewScanner(stdout).Scan(), "the process has stored its events")
+	return cmd.Process, func() { require.NoError(db, errors.Join(stdin.Close(), cmd.Wait())) }
+}
+
+func TestADeletedWALIndexLosesNoRowOfEitherProcess(t *testing.T) {
+	t.Parallel()
+	t.Run("both go on writing", func(t *testing.T) {
+		db := newSQLite(t)
+		store := db.newStore(dbi.Config{})
+		storeAll(t, store, events(0, 10)...)
+		require.NoError(t, os.Remove(db.path+"-shm"))
+		_, exit := db.startWriter(10, 20)
+		storeAll(t, store, events(20, 30)...)
+		exit()
+		require.NoError(t, store.Close(t.Context()))
+		db.assertOnceEach(30)
+	})
+	t.Run("the second has exited before the first notices", func(t *testing.T) {
+		db := newSQLite(t)
+		first, exitFirst := db.startWriter(0, 10)
+		require.NoError(t, first.Signal(syscall.SIGSTOP))
+		require.NoError(t, os.Remove(db.path+"-shm"))
+		_, exitSecond := db.startWriter(10, 20)
+		exitSecond()
+		require.NoError(t, first.Signal(syscall.SIGCONT))
+		exitFirst()
+		db.assertOnceEach(20)
+	})
+}
+
+func TestAProcessStartsBesideAnIdleOneWhoseFileWasRenamed(t *testing.T) {
+	t.Parallel()
+	db := newSQLite(t)
+	idle := db.newStore(dbi.Config{})
+	storeAll(t, idle, events(0, 10)...)
+	require.NoError(t, os.Rename(db.path, db.path+".old"))
+
+	require.NoError(t, child(t, childJob{DSN: db.dsn, From: 10, To: 15}).Run())
+	storeAll(t, idle, event(15))
+	assert.EqualValues(t, 6, requestsIn(t, db.path))
+	assert.EqualValues(t, 10, requestsIn(t, db.path+".old"))
 }

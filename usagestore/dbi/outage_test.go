@@ -276,3 +276,22 @@ func TestUpIsFalseBeforeTheFirstConnect(t *testing.T) {
 		assert.True(t, store.Stats().Up)
 	})
 }
+
+func TestHealthFollowsTheTableWithoutAWrite(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		store := db.newStore(dbi.Config{DisableAutoMigrate: true})
+		assertDownUntil := func(mend func()) {
+			require.ErrorIs(t, store.Ping(t.Context()), usagestore.ErrUnavailable)
+			assert.False(t, store.Stats().Up)
+			assert.Contains(t, store.Stats().LastError, "usage_events")
+			mend()
+			testserver.Await(t, "the store is up", func() bool { return store.Stats().Up })
+			require.NoError(t, store.Ping(t.Context()))
+		}
+
+		assert.ErrorIs(t, store.Prepare(t.Context()), usagestore.ErrUnavailable)
+		assertDownUntil(db.migrate)
+		db.exec("ALTER TABLE usage_events RENAME TO away")
+		assertDownUntil(func() { db.exec("ALTER TABLE away RENAME TO usage_events") })
+	})
+}

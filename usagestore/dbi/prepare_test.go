@@ -30,7 +30,7 @@ func TestAnOlderTableGetsWhatItLacks(t *testing.T) {
 		require.Len(t, db.rows()[0], 22)
 
 		untouched := db.newStore(dbi.Config{DisableAutoMigrate: true})
-		require.NoError(t, untouched.Prepare(t.Context()))
+		require.ErrorContains(t, untouched.Prepare(t.Context()), "lacks the column requested_model")
 		require.Len(t, db.rows()[0], 22)
 
 		var stores sync.WaitGroup
@@ -147,7 +147,7 @@ func TestThroughPgBouncerInTransactionMode(t *testing.T) {
 	store := db.newStore(config)
 	for range 3 {
 		_, err := store.Store(t.Context(), event(1))
-		require.ErrorContains(t, err, "42P01")
+		require.ErrorContains(t, err, "no table usage_events")
 	}
 	config.DisableAutoMigrate = false
 	require.NoError(t, db.newStore(config).Prepare(t.Context()))

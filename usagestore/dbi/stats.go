@@ -10,7 +10,8 @@ import (
 // Stats is a snapshot of a store's state and counters.
 type Stats struct {
 	// Up is false before the first connect, during an outage, while the database holds up
-	// the replay, and after Close. Since is when the last outage began or ended.
+	// the replay, and after Close. A missing table or right is an outage.
+	// Since is when the last outage began or ended.
 	Up    bool
 	Since time.Time
 	// LastError is the cause of the current outage, or else ReplayError.
@@ -37,8 +38,9 @@ type Stats struct {
 func (s *Store) Stats() Stats {
 	state, live, replayed, size := s.breaker.State(), s.writer.Stats(), s.replayer.Stats(), s.backlog.Size()
 	connected := s.schema.Prepared() && s.life.Err() == nil
+	fault := s.schema.Fault()
 	stats := Stats{
-		Up:         connected && state.Cause == nil && !errors.Is(replayed.Stuck, usagestore.ErrUnavailable),
+		Up:         connected && fault == nil && state.Cause == nil && !errors.Is(replayed.Stuck, usagestore.ErrUnavailable),
 		Since:      state.Since,
 		Queued:     live.Queued,
 		Held:       size.Held,
@@ -49,6 +51,9 @@ func (s *Store) Stats() Stats {
 		Unreadable: replayed.Unreadable,
 		SpoolFiles: size.Files,
 		SpoolBytes: size.Bytes,
+	}
+	if fault != nil {
+		stats.LastError = fault.Error()
 	}
 	if replayed.Stuck != nil {
 		stats.ReplayError, stats.LastError = replayed.Stuck.Error(), replayed.Stuck.Error()

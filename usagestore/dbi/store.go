@@ -80,10 +80,12 @@ func newStore(config Config) (*Store, error) {
 		}
 		s.backlog = backlog.NewSpool(dir, held, config.Logger)
 	}
-	if s.db, err = config.openWriter(); err != nil {
+	s.db, err = config.openWriter()
+	if err != nil {
 		return nil, err
 	}
-	if s.reader, err = newReader(config, false); err != nil {
+	s.reader, err = newReader(config, false)
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	s.life, s.end = context.WithCancelCause(context.Background())
@@ -130,6 +132,9 @@ func (s *Store) wakeReplay() {
 // up no writer for longer than a moment, and any number of processes may do so at once.
 // With a spool it succeeds while the database is down, applies the schema later, and
 // starts to replay.
+//
+// It waits for an index on a large table for at most [Config.WriteTimeout]. The build then
+// goes on in the background, until Close.
 func (s *Store) Prepare(ctx context.Context) error {
 	return whileOpen(ctx, s.life, func(ctx context.Context) error {
 		if err := errors.Join(s.schema.CheckScript(), s.backlog.Prepare()); err != nil {
@@ -150,11 +155,15 @@ func (s *Store) migrate(ctx context.Context) error {
 		return err
 	}
 	run := s.schema.Start()
-	if err := s.committer.Observe(ctx, breaker.Read, run.Writable(ctx)); err != nil {
+	err := run.Writable(ctx)
+	if err == nil {
+		err = s.schema.Fault()
+	}
+	if err := s.committer.Observe(ctx, breaker.Read, err); err != nil {
 		return err
 	}
 	s.wakeReplay() // which need not wait for an index to be built
-	return run.Finished(ctx)
+	return s.schema.AwaitSecondStage(ctx, run)
 }
 
 func migrationFailed(err error) bool { return database.Describe(err).Class == database.MigrationFailed }
@@ -212,6 +221,12 @@ func (s *Store) Flush(ctx context.Context) (usagestore.FlushResult, error) {
 func (s *Store) Report(ctx context.Context, filter usagestore.Filter) (usagestore.Report, error) {
 	// A loss is for OnLost to hear of, and the end of ctx fails the read.
 	_, _ = s.writer.Flush().Wait(ctx)
+	// A SQLite file that is opened beside the WAL of the one that it replaced is corrupted.
+	err := s.db.CheckFiles(ctx)
+	s.schema.Observe(err)
+	if err != nil && ctx.Err() != nil {
+		return usagestore.Report{}, context.Cause(ctx)
+	}
 	var unprepared error
 	if !s.schema.Prepared() && s.breaker.AllowTrial() == nil {
 		unprepared = s.schema.Start().Writable(ctx)
@@ -245,7 +260,8 @@ func (s *Store) ReplaySpool(ctx context.Context) (ReplayResult, error) {
 	return ReplayResult{Replayed: result.Added, Consumed: result.Consumed, Remaining: result.Remaining}, err
 }
 
-// Ping connects, unless the backoff is running, and checks that the server answers.
+// Ping connects, unless the backoff is running, and checks that the server answers, and
+// that the table is there with the right to insert into it.
 func (s *Store) Ping(ctx context.Context) error {
 	return whileOpen(ctx, s.life, func(ctx context.Context) error { return s.committer.Ping(ctx, breaker.Read) })
 }

@@ -91,22 +91,8 @@ func (c *Committer) insert(ctx context.Context, records []*record.Record, rule r
 		return 0, err
 	}
 	added, err := c.DB.Insert(ctx, columns, records, rule)
-	c.recheckSchema(err)
+	c.Schema.Observe(err)
 	return added, err
-}
-
-// recheckSchema tells the migrator if err puts what it knows in doubt.
-func (c *Committer) recheckSchema(err error) {
-	if err == nil {
-		return
-	}
-	switch database.Describe(err).Class {
-	case database.Replaced:
-		c.Schema.Forget()
-	case database.TableUnusable:
-		c.Schema.Refresh()
-	default:
-	}
 }
 
 func (c *Committer) observeWrite(caller context.Context, err error, live bool) error {
@@ -131,20 +117,13 @@ func (c *Committer) Observe(caller context.Context, attempt breaker.Attempt, err
 	}
 }
 
-// Ping checks that the server answers, unless the backoff is running.
+// Ping checks that the server answers and has a table that takes events, unless the backoff is running.
 func (c *Committer) Ping(caller context.Context, attempt breaker.Attempt) error {
 	if err := c.Breaker.AllowTrial(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(caller, c.Timeout)
 	defer cancel()
-	err := database.Retry(ctx, c.DB, func() error {
-		if _, err := c.Schema.Columns(ctx); err != nil {
-			return err
-		}
-		err := c.DB.Ping(ctx)
-		c.recheckSchema(err)
-		return err
-	})
+	_, err := c.Schema.Check(ctx)
 	return c.Observe(caller, attempt, err)
 }

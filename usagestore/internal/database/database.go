@@ -13,8 +13,9 @@ import (
 // Writer is the connections that write and migrate. Its methods fail with an [*Error].
 type Writer interface {
 	Pool
-	// Ping connects, if need be.
-	Ping(ctx context.Context) error
+	// CheckFiles fails with [Replaced] if the database is a file that has been deleted,
+	// renamed or replaced. By then it is safe to open whatever has its name now.
+	CheckFiles(ctx context.Context) error
 	// Insert commits records in one transaction, and returns how many rows it added.
 	// Unless rule is NoRepeats, it first waits out any commit that is under way, in any
 	// process, and skips the records that the table has.
@@ -68,8 +69,9 @@ type Dialect struct {
 	// ListRelations gives the name of each table and index, and whether it is usable:
 	// an interrupted build leaves an index that is not.
 	ListRelations string
-	// ListColumns gives the name of each column of usage_events, and whether this role
-	// may insert text into it.
+	// ListColumns gives the name of each column of usage_events, and whether this role's
+	// inserts can fill it. That takes the right to insert into it or, for id, to use its
+	// sequence. An optional column must also be of a text type.
 	ListColumns string
 	// ColumnTypes are indexed by column.Kind.
 	ColumnTypes [6]string

@@ -19,11 +19,7 @@ import (
 	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
-	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
-
-// refreshInterval is the least time between two looks at a table that lacks a column.
-const refreshInterval = 10 * time.Second
 
 // Config configures a [Migrator].
 type Config struct {
@@ -50,18 +46,14 @@ type Migrator struct {
 	mu         sync.Mutex
 	running    *Run
 	refreshing bool
-}
-
-// table is what a look at the catalog has found.
-type table struct {
-	columns record.Columns
-	seen    time.Time
-	// upgradable means that adding the optional columns may yet succeed.
-	upgradable bool
+	generation int // how often the database has been replaced
 }
 
 // Run is one run of the migration.
-type Run struct{ writable, finished stage }
+type Run struct {
+	writable, finished stage
+	logSlow            sync.Once
+}
 
 type stage struct {
 	done chan struct{}
@@ -80,11 +72,9 @@ func (s *stage) wait(ctx context.Context) error {
 	return s.err
 }
 
-// Writable waits until the table can take events.
+// Writable waits for the first stage. If that has left the table unable to take events,
+// [Migrator.Fault] says why.
 func (r *Run) Writable(ctx context.Context) error { return r.writable.wait(ctx) }
-
-// Finished waits for the end of the run.
-func (r *Run) Finished(ctx context.Context) error { return r.finished.wait(ctx) }
 
 // New returns a migrator that has not run yet.
 func New(config Config) *Migrator {
@@ -100,7 +90,7 @@ func (m *Migrator) Start() *Run {
 	if m.running != nil {
 		return m.running
 	}
-	run := &Run{stage{done: make(chan struct{})}, stage{done: make(chan struct{})}}
+	run := &Run{writable: stage{done: make(chan struct{})}, finished: stage{done: make(chan struct{})}}
 	if m.life.Err() != nil {
 		run.writable.finish(usagestore.ErrClosed)
 		run.finished.finish(usagestore.ErrClosed)
@@ -128,65 +118,25 @@ func (m *Migrator) run(run *Run) {
 	run.finished.finish(err)
 }
 
+// AwaitSecondStage waits for the end of run, but for no longer than the timeout: an index
+// build lasts as long as any older transaction on the server does.
+func (m *Migrator) AwaitSecondStage(ctx context.Context, run *Run) error {
+	select {
+	case <-run.finished.done:
+	case <-ctx.Done():
+	case <-time.After(m.config.Timeout):
+		run.logSlow.Do(func() {
+			m.config.Logger.Info("usage database: adding an index or an optional column takes long, and goes on in the background")
+		})
+		return nil
+	}
+	return run.finished.wait(ctx)
+}
+
 func (m *Migrator) upgradable() bool {
 	t := m.table.Load()
 	return t != nil && t.upgradable
 }
-
-// Prepared reports whether a run has found or made the table writable.
-func (m *Migrator) Prepared() bool { return m.table.Load() != nil }
-
-// Columns returns those that an insert can name. At first use it waits for a run.
-func (m *Migrator) Columns(ctx context.Context) (record.Columns, error) {
-	t := m.table.Load()
-	if t == nil {
-		if err := m.Start().Writable(ctx); err != nil {
-			return nil, m.describeWait(ctx, err)
-		}
-		if t = m.table.Load(); t == nil { // Forget was called since that run began
-			return nil, &database.Error{Class: database.Transient, Text: "the usage schema is being applied"}
-		}
-	}
-	if len(t.columns.Columns) < len(record.AllColumns.Columns) {
-		m.Refresh()
-	}
-	return t.columns, nil
-}
-
-// describeWait classifies the error of a caller who has given up on a run.
-func (m *Migrator) describeWait(ctx context.Context, err error) error {
-	if ctx.Err() == nil {
-		return err
-	}
-	return database.NewError(database.ConnectionLost, ctx.Err(), "preparing the schema: "+err.Error(), m.config.Timeout)
-}
-
-// Refresh looks at the columns again in the background, unless it has done so lately.
-func (m *Migrator) Refresh() {
-	t := m.table.Load()
-	if t == nil || time.Since(t.seen) < refreshInterval {
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.refreshing || m.running != nil || m.life.Err() != nil {
-		return
-	}
-	m.refreshing = true
-	m.workers.Go(func() {
-		fresh, err := m.inspect(m.life, t.upgradable)
-		if err != nil { // an outage, which the writes will report
-			fresh = &table{t.columns, time.Now(), t.upgradable}
-		}
-		m.table.CompareAndSwap(t, fresh)
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.refreshing = false
-	})
-}
-
-// Forget makes the next use a first use, because the database is a new one.
-func (m *Migrator) Forget() { m.table.Store(nil) }
 
 // Close ends what is running, and waits for it.
 func (m *Migrator) Close() {

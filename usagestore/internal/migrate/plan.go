@@ -56,7 +56,8 @@ func (s script) apply(ctx context.Context, tx database.Session, d *database.Dial
 		}
 		postpone := statement.index != nil && exists
 		if statement.index != nil && !exists {
-			if postpone, err = large(); err != nil {
+			postpone, err = large()
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -104,4 +105,26 @@ func addColumns(ctx context.Context, present catalog, d *database.Dialect, optio
 // writable returns the columns that an insert can name.
 func writable(present catalog) record.Columns {
 	return record.AllColumns.Without(func(c column.Column) bool { return c.Optional && !present[c.Name] })
+}
+
+// faultOf returns why no insert can succeed on a table with these columns, or nil.
+func faultOf(present catalog) error {
+	unusable := func(text string) error { return &database.Error{Class: database.TableUnusable, Text: text} }
+	if len(present) == 0 {
+		return unusable("there is no table usage_events")
+	}
+	for _, c := range record.AllColumns.Columns {
+		allowed, exists := present[c.Name]
+		switch {
+		case c.Optional:
+		case !exists:
+			return unusable("the table usage_events lacks the column " + c.Name)
+		case !allowed:
+			return unusable("permission denied: this role may not insert into usage_events (" + c.Name + ")")
+		}
+	}
+	if allowed, exists := present["id"]; exists && !allowed {
+		return unusable("permission denied: this role may not use the sequence of usage_events.id")
+	}
+	return nil
 }

@@ -19,18 +19,24 @@ const (
 // errOutdated ends a dry run at its first statement.
 var errOutdated = errors.New("the schema is not up to date")
 
-// makeWritable is the first stage of a run. It returns the indexes for the second.
+// makeWritable is the first stage of a run. It returns the indexes for the second. If the
+// database is replaced meanwhile, it begins again.
 func (m *Migrator) makeWritable(ctx context.Context) ([]database.Index, error) {
-	indexes, err := m.applyScript(ctx)
-	if err != nil {
-		return nil, err
+	for {
+		generation := m.currentGeneration()
+		indexes, err := m.applyScript(ctx)
+		if err != nil {
+			return nil, err
+		}
+		t, err := m.inspect(ctx, !m.config.Disabled)
+		if err != nil {
+			return nil, err
+		}
+		stored := m.remember(t, generation)
+		if stored {
+			return indexes, nil
+		}
 	}
-	t, err := m.inspect(ctx, !m.config.Disabled)
-	if err != nil {
-		return nil, err
-	}
-	m.table.Store(t)
-	return indexes, nil
 }
 
 func (m *Migrator) applyScript(ctx context.Context) (indexes []database.Index, err error) {
@@ -44,7 +50,8 @@ func (m *Migrator) applyScript(ctx context.Context) (indexes []database.Index, e
 	outdated := false
 	err = m.look(ctx, func(ctx context.Context, tx database.Session) (err error) {
 		indexes, err = s.apply(ctx, tx, db.Dialect(), func(context.Context, string) error { return errOutdated })
-		if outdated = errors.Is(err, errOutdated); outdated {
+		outdated = errors.Is(err, errOutdated)
+		if outdated {
 			return nil
 		}
 		return err
@@ -61,7 +68,9 @@ func (m *Migrator) applyScript(ctx context.Context) (indexes []database.Index, e
 			return err
 		})
 	})
-	return indexes, migrationError(err)
+	err = migrationError(err)
+	m.Observe(err)
+	return indexes, err
 }
 
 // look runs fn on a snapshot, with a timeout and one retry.
@@ -69,7 +78,9 @@ func (m *Migrator) look(ctx context.Context, fn func(context.Context, database.S
 	ctx, cancel := context.WithTimeout(ctx, m.config.Timeout)
 	defer cancel()
 	return database.Retry(ctx, m.config.DB, func() error {
-		return m.config.DB.Snapshot(ctx, func(tx database.Session) error { return fn(ctx, tx) })
+		err := m.config.DB.Snapshot(ctx, func(tx database.Session) error { return fn(ctx, tx) })
+		m.Observe(err)
+		return err
 	})
 }
 
@@ -98,7 +109,7 @@ func (m *Migrator) inspect(ctx context.Context, upgrade bool) (*table, error) {
 	if err := m.look(ctx, read); err != nil {
 		return nil, migrationError(err)
 	}
-	t := &table{columns: writable(present), seen: time.Now()}
+	t := &table{columns: writable(present), fault: faultOf(present), seen: time.Now()}
 	if !upgrade || addColumns(ctx, present, d, true, func(context.Context, string) error { return errOutdated }) == nil {
 		return t, nil
 	}
@@ -116,10 +127,11 @@ func (m *Migrator) inspect(ctx context.Context, upgrade bool) (*table, error) {
 	})
 	switch {
 	case err == nil:
-		t.columns = writable(present)
+		t.columns, t.fault = writable(present), faultOf(present)
 	case refused(err):
 		m.config.Logger.Info("usage database: the table lacks optional columns that this role cannot add, so events go without them", "cause", err)
 	default:
+		m.Observe(err)
 		t.upgradable = true
 	}
 	return t, nil
@@ -127,7 +139,7 @@ func (m *Migrator) inspect(ctx context.Context, upgrade bool) (*table, error) {
 
 // finishSlowly is the second stage of a run.
 func (m *Migrator) finishSlowly(ctx context.Context, indexes []database.Index) error {
-	// If the lock stays busy for longer than this, Refresh goes on trying.
+	// If the lock stays busy for longer than this, refresh goes on trying.
 	deadline := time.Now().Add(m.config.Timeout)
 	for m.upgradable() && time.Now().Before(deadline) && await.Sleep(ctx, lockPause) {
 		before := m.table.Load()

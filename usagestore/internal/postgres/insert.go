@@ -59,10 +59,8 @@ func NewWriter(config Config) (*Writer, error) {
 	return &Writer{pool, fmt.Sprintf(begin, database.Milliseconds(config.Timeout/2))}, nil
 }
 
-// Ping implements [database.Writer].
-func (w *Writer) Ping(ctx context.Context) error {
-	return w.withConnection(ctx, func(conn *pgx.Conn) error { return conn.Ping(ctx) })
-}
+// CheckFiles implements [database.Writer]. A server looks after its own.
+func (*Writer) CheckFiles(context.Context) error { return nil }
 
 // Insert implements [database.Writer].
 func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule) (added int, err error) {

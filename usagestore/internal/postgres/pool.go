@@ -16,14 +16,25 @@ import (
 	"github.com/tollgate/tollgate/internal/pgconnect"
 	"github.com/tollgate/tollgate/sql"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
+
+var optionalColumns = record.AllColumns.Without(func(c column.Column) bool { return !c.Optional })
 
 var dialect = database.Dialect{
 	Schema: sql.UsagePostgreSQL,
 	ListRelations: `SELECT relname::text, COALESCE(indisvalid, true)
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_catalog.pg_index ON indexrelid = c.oid WHERE nspname = current_schema()`,
-	ListColumns: `SELECT attname::text, typcategory = 'S' AND has_column_privilege(attrelid, attnum, 'INSERT')
+	ListColumns: `SELECT attname::text, CASE attname
+			WHEN 'id' THEN NOT EXISTS (SELECT FROM pg_catalog.pg_attrdef d
+				JOIN pg_catalog.pg_depend ON classid = d.tableoid AND objid = d.oid
+				JOIN pg_catalog.pg_sequence ON seqrelid = refobjid
+				WHERE adrelid = attrelid AND adnum = attnum
+				HAVING NOT bool_and(has_sequence_privilege(seqrelid, 'USAGE, UPDATE')))
+			ELSE has_column_privilege(attrelid, attnum, 'INSERT')
+				AND (typcategory = 'S' OR attname <> ALL (string_to_array('` + optionalColumns.Names() + `', ', ')))
+			END
 		FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
 		WHERE attrelid = to_regclass('usage_events') AND attnum > 0 AND NOT attisdropped`,
 	ColumnTypes:   column.PostgresTypes,

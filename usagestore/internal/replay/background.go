@@ -7,6 +7,7 @@ import (
 
 	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/usagestore/internal/breaker"
+	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
 
@@ -45,17 +46,27 @@ func (r *Replayer) run() {
 		case r.stopping.Err() != nil:
 			return
 		case r.config.Breaker.Allow() != nil:
-			// If the replay had nothing to try, a ping must do. If it has failed, the
-			// backoff is running again and there is no ping.
+			// With an empty backlog the replay has not tried the database, so a ping does.
+			// After a replay that failed, the backoff is running and Ping returns at once.
 			_ = r.config.Committer.Ping(r.life, breaker.Probe)
 			r.Wake()
 			continue
 		case err != nil:
 			pause = retryInterval
 			r.Wake()
+		case r.tableIsUnusable():
+			// Writes are let through, but there may be none to notice the end of the outage.
+			_ = r.config.Committer.Ping(r.life, breaker.Probe)
+			pause = retryInterval
+			r.Wake()
 		}
 		await.Sleep(r.stopping, pause)
 	}
+}
+
+func (r *Replayer) tableIsUnusable() bool {
+	cause := r.config.Breaker.State().Cause
+	return cause != nil && cause.Class == database.TableUnusable
 }
 
 // awaitBackoff returns when the next attempt is due, or false if the replayer is stopping.

@@ -33,16 +33,26 @@ func (f file) moved() bool {
 }
 
 // The methods of files take nil for no files.
-func (f *files) moved() bool { return f != nil && (f.database.moved() || f.wal.moved()) }
+func (f *files) moved() bool {
+	return f != nil && (f.database.moved() || f.wal.moved() || f.index.moved())
+}
 
 func (f *files) databaseMoved() bool { return f != nil && f.database.moved() }
 
-// removeOrphans deletes the WAL and its index if the database has left them behind. SQLite
+// walIsStranded reports whether the rows in the WAL will reach the database only if this
+// connection copies them there. That is so if one of the two files has moved, unless the
+// database has a new WAL, whose pages the old ones must not be mixed with.
+func (f *files) walIsStranded() bool {
+	if f == nil || !f.wal.moved() || f.database.moved() {
+		return f.databaseMoved()
+	}
+	successor, err := os.Stat(f.wal.path)
+	return err != nil || successor.Size() == 0
+}
+
+// removeOrphans deletes the WAL and its index that a moved database has left behind. SQLite
 // would apply them to the next file of that name, and corrupt it.
 func (f *files) removeOrphans() {
-	if !f.databaseMoved() {
-		return
-	}
 	for _, orphan := range []file{f.wal, f.index} {
 		if orphan.info != nil && !orphan.moved() {
 			_ = os.Remove(orphan.path) // another process may have been quicker

@@ -52,11 +52,15 @@ func NewReader(config Config) (*Pool, error) {
 
 type connectFunc func(ctx context.Context, base driver.Connector) (driver.Conn, error)
 
-func newPool(config Config, settings url.Values, maxIdle int, connect connectFunc) (*Pool, error) {
+func newConnector(config Config, settings url.Values) (driver.Connector, error) {
 	settings.Set("_busy_timeout", strconv.FormatInt(database.Milliseconds(config.Timeout), 10))
 	// As a URI, so that a "?" in the path does not start the settings.
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(config.Path), "/"), RawQuery: settings.Encode()}
-	base, err := modernc.NewConnector(uri.String())
+	return modernc.NewConnector(uri.String())
+}
+
+func newPool(config Config, settings url.Values, maxIdle int, connect connectFunc) (*Pool, error) {
+	base, err := newConnector(config, settings)
 	if err != nil {
 		return nil, err
 	}

@@ -8,9 +8,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	modernc "modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/tollgate/tollgate/internal/await"
@@ -18,13 +20,22 @@ import (
 	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
 
+// largeInsert is a number of rows well below those at which SQLite's cache fills, and it
+// begins to write to the WAL before the commit.
+const largeInsert = 100
+
 // Writer implements [database.Writer].
 type Writer struct {
 	*Pool
 	opened atomic.Pointer[files] // by the latest connection
+	// unreported means that files were abandoned, and no statement has failed for it yet.
+	unreported atomic.Bool
 
 	turn     chan struct{} // held by whoever uses the connection, or inserter
 	inserter *inserter
+
+	stopWatching context.CancelFunc
+	watcher      sync.WaitGroup
 }
 
 // NewWriter returns the connection for writes and migrations. It opens no file yet.
@@ -44,27 +55,65 @@ func NewWriter(config Config) (*Writer, error) {
 	}
 	pool.db.SetMaxOpenConns(1)
 	w.Pool = pool
+
+	life, stop := context.WithCancel(context.Background())
+	w.stopWatching = stop
+	w.watcher.Go(func() { w.watchFiles(life) })
 	return w, nil
 }
 
+// connect fails with errReplaced, once, if the files have changed since the last
+// connection, so that the caller prepares the new database.
 func (w *Writer) connect(ctx context.Context, base driver.Connector) (driver.Conn, error) {
-	if w.opened.Swap(nil).databaseMoved() { // since the last connection was closed
+	previous, unreported := w.opened.Swap(nil), w.unreported.Swap(false)
+	if previous.databaseMoved() {
 		w.logReplaced()
+		return nil, errReplaced
+	}
+	if unreported {
 		return nil, errReplaced
 	}
 	if err := os.MkdirAll(filepath.Dir(w.config.Path), 0o700); err != nil {
 		return nil, err
 	}
+
+	// Another store needs a moment to notice that its files have moved, and let go of them.
+	deadline := time.Now().Add(4 * watchInterval)
+	for {
+		conn, err := w.open(ctx, base)
+		if !metStaleIndex(err) || ctx.Err() != nil || time.Now().After(deadline) {
+			return conn, err
+		}
+		await.Sleep(ctx, watchInterval/10)
+	}
+}
+
+func (w *Writer) open(ctx context.Context, base driver.Connector) (driver.Conn, error) {
 	conn, err := base.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := useWAL(ctx, conn.(driver.ExecerContext)); err != nil {
+	err = useWAL(ctx, conn.(driver.ExecerContext))
+	opened := identify(w.config.Path)
+	if err == nil && opened.wal.info != nil && opened.index.info == nil {
+		err = errIndexDeleted
+	}
+	if err != nil {
 		_ = conn.Close() // it has written nothing
 		return nil, err
 	}
-	w.opened.Store(identify(w.config.Path))
+	w.opened.Store(opened)
 	return conn, nil
+}
+
+// errIndexDeleted arises because all connections of a process share one WAL index.
+var errIndexDeleted = errors.New("the -shm file was deleted, and another connection of this process still has it open")
+
+// metStaleIndex reports whether a connect has failed on a WAL index that is out of date.
+// SQLite reports a short read if the index lists pages that the WAL does not have.
+func metStaleIndex(err error) bool {
+	e, fromSQLite := errors.AsType[*modernc.Error](err)
+	return errors.Is(err, errIndexDeleted) || fromSQLite && e.Code() == sqlite3.SQLITE_IOERR_SHORT_READ
 }
 
 // useWAL switches the file to WAL mode, and reads from it, which opens the WAL. It waits
@@ -97,39 +146,6 @@ func (w *Writer) exclusively(ctx context.Context, fn func() error) error {
 	return w.classify(err)
 }
 
-var errReplaced = &database.Error{Class: database.Replaced, Text: "the SQLite file was deleted, renamed or replaced"}
-
-// checkFiles fails if the connection writes to files that the path no longer leads to.
-func (w *Writer) checkFiles() error {
-	if w.opened.Load().moved() {
-		return errReplaced
-	}
-	return nil
-}
-
-func (w *Writer) abandonFiles(ctx context.Context) {
-	// The WAL does not follow a renamed file, which would then lack its latest rows.
-	_, _ = w.db.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)") // if it fails, a retry would too
-	w.opened.Swap(nil).removeOrphans()
-	w.Pool.Disconnect()
-	w.logReplaced()
-}
-
-func (w *Writer) logReplaced() {
-	w.config.Logger.Error("usage database: the SQLite file was deleted, renamed or replaced while in use; "+
-		"events go to the file that has its name now, or to a new one", "path", w.config.Path)
-}
-
-// Ping implements [database.Writer].
-func (w *Writer) Ping(ctx context.Context) error {
-	return w.exclusively(ctx, func() error {
-		if err := w.db.PingContext(ctx); err != nil {
-			return err
-		}
-		return w.checkFiles()
-	})
-}
-
 // Insert implements [database.Writer]. It needs no lock of its own: the transaction
 // begins by taking SQLite's.
 func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule) (int, error) {
@@ -138,6 +154,9 @@ func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*
 			return err
 		}
 		return w.transact(ctx, nil, func(tx *sql.Tx) (err error) {
+			if len(records) >= largeInsert && w.opened.Load().moved() {
+				return errReplaced
+			}
 			if rule != record.NoRepeats {
 				records, err = missing(ctx, session{tx}, rule.Search(records))
 			}
@@ -145,8 +164,8 @@ func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*
 				err = w.inserter.insert(tx, records)
 			}
 			// Checked last, so that no row is acknowledged in a file that was gone by then.
-			if replaced := w.checkFiles(); replaced != nil {
-				return replaced
+			if w.opened.Load().moved() {
+				return errReplaced
 			}
 			return err
 		})
@@ -171,12 +190,20 @@ func (w *Writer) prepare(ctx context.Context, columns record.Columns) error {
 
 // Snapshot implements [database.Pool].
 func (w *Writer) Snapshot(ctx context.Context, fn func(database.Session) error) error {
-	return w.exclusively(ctx, func() error { return w.Pool.Snapshot(ctx, fn) })
+	return w.exclusively(ctx, func() error {
+		if w.usesMovedFiles() {
+			return errReplaced
+		}
+		return w.Pool.Snapshot(ctx, fn)
+	})
 }
 
 // Alter implements [database.Writer].
 func (w *Writer) Alter(ctx context.Context, fn func(database.Session) error) error {
 	return w.exclusively(ctx, func() error {
+		if w.usesMovedFiles() {
+			return errReplaced
+		}
 		return w.transact(ctx, nil, func(tx *sql.Tx) error { return fn(session{tx}) })
 	})
 }
@@ -184,18 +211,18 @@ func (w *Writer) Alter(ctx context.Context, fn func(database.Session) error) err
 // BuildIndex implements [database.Writer]. SQLite builds an index only under its write lock.
 func (*Writer) BuildIndex(context.Context, database.Index) error { return errors.ErrUnsupported }
 
-// Disconnect implements [database.Pool]. It keeps a connection whose files have moved, so
-// that its next use can save their WAL.
+// Disconnect implements [database.Pool]. It keeps a connection whose files have moved, which
+// only abandonFiles can close safely.
 func (w *Writer) Disconnect() {
-	if w.checkFiles() == nil {
+	if !w.usesMovedFiles() {
 		w.Pool.Disconnect()
 	}
 }
 
 // Close implements [database.Pool].
 func (w *Writer) Close() error {
-	if w.db.Stats().OpenConnections > 0 && w.checkFiles() != nil {
-		_ = w.Ping(context.Background()) // it saves the WAL of a file that has been renamed
-	}
+	w.stopWatching()
+	w.watcher.Wait()
+	_ = w.CheckFiles(context.Background()) // it saves the WAL of a file that has been renamed
 	return w.Pool.Close()
 }
