@@ -78,7 +78,7 @@ func (w *Writer) connect(ctx context.Context, base driver.Connector) (driver.Con
 	}
 
 	// Another store needs a moment to notice that its files have moved, and let go of them.
-	deadline := time.Now().Add(4 * watchInterval)
+	deadline := time.Now().Add(w.config.Timeout / 2) // the other half is for the write
 	for {
 		conn, err := w.open(ctx, base)
 		if !metStaleIndex(err) || ctx.Err() != nil || time.Now().After(deadline) {
