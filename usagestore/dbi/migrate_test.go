@@ -215,7 +215,8 @@ func TestPrepareDoesNotWaitOutAnIndexBuild(t *testing.T) {
 	require.NoError(t, err)
 
 	var log testserver.Log
-	store := db.prepared(dbi.Config{WriteTimeout: time.Second, Logger: log.Logger()})
+	store := db.newStore(dbi.Config{WriteTimeout: time.Second, Logger: log.Logger()})
+	testserver.Await(t, "Prepare succeeds", func() bool { return store.Prepare(t.Context()) == nil })
 	require.NoError(t, store.Prepare(t.Context()))
 	assert.Equal(t, 1, log.Count("goes on in the background"))
 
