@@ -26,7 +26,9 @@ var anthropic = register(Dialect{
 	Keys: request.Keys{
 		request.At("tools", modelKey), // an advisor
 		// A block can add a tool, and a compaction can repeat such blocks.
-		request.At("messages.content", addedTool, request.At("tool_changes", addedTool)),
+		{Name: "messages", Kind: request.Holder, Via: "definition", Inside: request.Keys{
+			request.At("content", addedTool, request.At("tool_changes", addedTool)),
+		}},
 		{Name: "fallbacks", Kind: request.ModelList},
 		{Name: "billing_policy", Fact: billingPolicy},
 		request.At("thinking", request.Key{Name: "type", Fact: reasoning}),

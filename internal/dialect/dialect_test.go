@@ -246,5 +246,8 @@ func TestAModelsOtherSpellingHasItsPriceAndItsRoute(t *testing.T) {
 }
 
 func TestAGatewayGetsNoModelPastTheCheck(t *testing.T) {
-	checkPlaces(t, chatPath, `"extra_body":{"model":"?"}`, `"messages":[{"content":[{"tool":{"definition":{"model":"?"}}}]}]`)
+	checkPlaces(t, chatPath, `"extra_body":{"model":"?"}`)
+	for _, key := range []string{`"definition"`, `"DefinitioN"` + " \r\n\t", `"\u0064efinition"`, `"definitio\u006E"`, `"de\u0066inition"`} {
+		checkPlaces(t, chatPath, `"messages":[{"content":[{"tool":{`+key+`:{"model":"?"}}}]}]`)
+	}
 }

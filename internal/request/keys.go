@@ -35,6 +35,10 @@ type Key struct {
 	// Inside and Variants belong to a Holder.
 	Inside   Keys
 	Variants []Variant
+	// Via is a key that lies on the way to everything that matters in a holder. A large holder
+	// in which it cannot occur is then skipped whole, which is much faster. It must have no k
+	// or s, since those fold to letters beyond ASCII.
+	Via string
 }
 
 // Variant is the objects whose [Tag] starts with Prefix, in any letter case.
@@ -104,6 +108,9 @@ func Merge(sets ...Keys) Keys {
 			known.Fact = key.Fact
 		}
 		known.Once = known.Once || key.Once
+		if known.Via != key.Via {
+			known.Via = ""
+		}
 		known.Inside = Merge(known.Inside, key.Inside)
 		for _, variant := range key.Variants {
 			if !slices.ContainsFunc(known.Variants, func(v Variant) bool { return v.Prefix == variant.Prefix }) {

@@ -14,13 +14,60 @@ import (
 // member consumes the value of key.
 func (s *scanner) member(key *Key) error {
 	if key.Fact == nil {
-		return s.nested(key)
+		return s.models(key)
 	}
-	at, err := s.locate(func() error { return s.nested(key) })
+	at, err := s.locate(func() error { return s.models(key) })
 	if err == nil {
 		key.Fact(&s.Facts, s.bytes(at))
 	}
 	return err
+}
+
+// models consumes the value of key, and collects the models in it.
+func (s *scanner) models(key *Key) error {
+	if key.Via == "" {
+		return s.nested(key)
+	}
+	at, err := s.value()
+	if err != nil || !mayHaveKey(s.bytes(at), key.Via) {
+		return err
+	}
+	return s.reread(s.bytes(at), func() error { return s.nested(key) })
+}
+
+// mayHaveKey returns false only if valid JSON has no key of that name at any depth, in any
+// letter case and with any escapes.
+func mayHaveKey(value []byte, name string) bool {
+	const escapeSize = len(`\u0000`)
+	for from := 0; ; {
+		colon := bytes.IndexByte(value[from:], ':')
+		if colon < 0 {
+			return false
+		}
+		end := from + colon - 1 // of a key, if it is a quote
+		from += colon + 1
+		for end > 0 && value[end] <= ' ' {
+			end--
+		}
+		if end < len(name) || value[end] != '"' {
+			continue
+		}
+		// A key with escapes has the last of them in this tail.
+		tail := value[max(end-len(name)-escapeSize, 0):end]
+		if bytes.IndexByte(tail, '\\') >= 0 && bytes.Contains(tail, []byte(`\u`)) || bytes.EqualFold(value[end-len(name):end], []byte(name)) {
+			return true
+		}
+	}
+}
+
+// reread calls read with the scanner at the start of a value that it has passed already.
+func (s *scanner) reread(value []byte, read func() error) error {
+	outer := s.walker
+	defer func() { s.walker = outer }()
+	return decode(value, func(dec *jsontext.Decoder) error {
+		s.walker = walker{dec, value}
+		return read()
+	})
 }
 
 func (s *scanner) nested(key *Key) error {
@@ -130,12 +177,7 @@ func (s *scanner) scanVariant(variant *Variant, object []byte) error {
 	if len(variant.Inside) == 0 {
 		return nil
 	}
-	outer := s.walker
-	defer func() { s.walker = outer }()
-	return decode(object, func(dec *jsontext.Decoder) error {
-		s.walker = walker{dec, object}
-		return s.members(variant.Inside)
-	})
+	return s.reread(object, func() error { return s.members(variant.Inside) })
 }
 
 // surelyHas reports whether every parser finds a string or a list that is not empty at a dotted
