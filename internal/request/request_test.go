@@ -85,8 +85,8 @@ func TestEditsAreSplicedIntoACopy(t *testing.T) {
 	}
 	q.SetModel(nil, `a"`)
 	edited := *q
-		assert.True(t, edited.LacksUsageOption())
-		edited.AskForUsage()
+	assert.True(t, edited.LacksUsageOption())
+	edited.AskForUsage()
 	assert.Equal(t, ` {"stream_options":{"include_usage":true},"stream":true, "engine" : "a\""}`, forwarded(&edited)) //nolint:testifylint // the bytes count
 	assert.Equal(t, ` {"stream":true, "engine" : "a\""}`, forwarded(q))                                               //nolint:testifylint // the bytes count
 }
