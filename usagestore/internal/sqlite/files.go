@@ -25,7 +25,7 @@ func identify(path string) *files {
 }
 
 func (f file) moved() bool {
-	if f.info == nil {
+	if f.info == nil || f.surelyInPlace() {
 		return false
 	}
 	now, err := os.Stat(f.path)
