@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tollgate/tollgate/internal/testserver"
 	"github.com/tollgate/tollgate/price"
-	"github.com/tollgate/tollgate/price/internal/pricetest"
 )
 
 const ownSample = `# Agreed in March.
@@ -105,7 +105,7 @@ func TestLiteLLMFormat(t *testing.T) {
 
 func TestThePublicListsLoad(t *testing.T) {
 	for _, file := range []string{"genai-prices.json", "litellm-prices.json"} {
-		list, err := price.LoadFile(pricetest.PublicList(t, file))
+		list, err := price.LoadFile(testserver.Reference(t, "prices/"+file))
 		require.NoError(t, err)
 		assertInputCosts(t, list, listDate, map[string]float64{
 			" gpt-4o": 2.5, "azure gpt-5.4": 2.5, "gemini models/gemini-2.5-pro": 1.25, "vertex claude-sonnet-4-5@20250929": 3,

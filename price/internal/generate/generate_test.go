@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tollgate/tollgate/price/internal/pricetest"
+	"github.com/tollgate/tollgate/internal/testserver"
 	"github.com/tollgate/tollgate/price/internal/sheet"
 )
 
@@ -20,8 +20,8 @@ func TestEmbeddedListIsCurrent(t *testing.T) {
 	require.Len(t, dates, 2)
 
 	want, err := generate(
-		input{pricetest.PublicList(t, "genai-prices.json"), string(dates[0][1])},
-		input{pricetest.PublicList(t, "litellm-prices.json"), string(dates[1][1])})
+		input{testserver.Reference(t, "prices/genai-prices.json"), string(dates[0][1])},
+		input{testserver.Reference(t, "prices/litellm-prices.json"), string(dates[1][1])})
 	require.NoError(t, err)
 	got, err := os.ReadFile("../../builtin.txt")
 	require.NoError(t, err)
