@@ -18,7 +18,8 @@ func TestLookupsShareQueriesAndNoCancellationSpreads(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
 	issue(t, db, "U")
-	store := newStore(t, pg.Config{DSN: db.DSN()})
+	store := newStore(t, pg.Config{DSN: db.DSN(), QueryTimeout: 1 << 40, MaxSilence: 1 << 40})
+	lookUp(t, store, "U") // or else the connect's look at the view would wait for the lock
 	release := db.Lock(t, "access_tokens")
 
 	leaving, leave := context.WithCancel(t.Context())
@@ -27,7 +28,7 @@ func TestLookupsShareQueriesAndNoCancellationSpreads(t *testing.T) {
 		_, _, err := store.Lookup(leaving, tokenstore.HashToken("T"))
 		left <- err
 	}()
-	testserver.Await(t, "the first query waits", func() bool { return db.Sessions(t, waitingOnLock) == 1 })
+	testserver.Await(t, "a query waits for the lock", func() bool { return store.Stats().Queries == 2 })
 
 	var callers sync.WaitGroup
 	for i := range 30 {
@@ -38,13 +39,13 @@ func TestLookupsShareQueriesAndNoCancellationSpreads(t *testing.T) {
 			assert.Equal(t, len(token) == 1, found, token)
 		})
 	}
-	testserver.Await(t, "all have asked", func() bool { return store.Stats().Lookups == 31 })
+	testserver.Await(t, "all have asked", func() bool { return store.Stats().Lookups == 32 })
 	leave()
 	require.ErrorIs(t, <-left, context.Canceled)
 	release()
 	callers.Wait()
 
-	assert.EqualValues(t, 2, store.Stats().Queries)
+	assert.EqualValues(t, 3, store.Stats().Queries, "one more for all 30")
 	assert.EqualValues(t, 1, store.Stats().Connects)
 }
 

@@ -70,12 +70,14 @@ func (s *Store) Available() bool { return s.lease.valid() }
 // are waiting. Cancelling ctx affects no other lookup.
 func (s *Store) Lookup(ctx context.Context, hash tokenstore.Hash) (tokenstore.Row, bool, error) {
 	s.Start()
-	s.counts.lookups.Add(1)
 	for join := true; ; join = false {
 		if err := ctx.Err(); err != nil {
 			return tokenstore.Row{}, false, err
 		}
 		b, joined := s.lookups.add(hash, join && s.lease.valid())
+		if join { // the first try
+			s.counts.lookups.Add(1)
+		}
 		if err := b.wait(ctx); err != nil {
 			return tokenstore.Row{}, false, err
 		}
