@@ -3,23 +3,7 @@ package usagestore
 import (
 	"encoding/json"
 	"time"
-
-	"github.com/tollgate/tollgate/internal/instant"
 )
-
-// Filter selects the events of a report. The zero Filter selects all.
-type Filter struct {
-	// Since <= created_at < Until. A zero time leaves that end open.
-	Since, Until time.Time
-	// APIKeyID and Model, the served one, must match exactly unless they are empty.
-	APIKeyID, Model string
-	// Limit is the length of [Report.Recent]. The default is 20.
-	Limit int
-}
-
-// ParseTime reads a bound of a [Filter] as people write it: a date or a time, in any
-// of the usual ISO 8601 and SQL spellings. One without a zone is in UTC.
-func ParseTime(text string) (time.Time, error) { return instant.Parse(text) }
 
 // Report adds up the events that a [Filter] selects. All its parts come from one
 // snapshot, so the groups add up to the totals. It marshals to the JSON of the

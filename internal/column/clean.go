@@ -10,8 +10,10 @@ import (
 const (
 	maxTextBytes     = 1024 // well within the 2,704 bytes of a PostgreSQL index entry
 	maxLongTextBytes = 4096
-	maxMagnitude     = 1e12 // leaves room to add millions of them up
 )
+
+// MaxMagnitude bounds the numbers of an event, which leaves room to add them up.
+const MaxMagnitude = 1e12
 
 // Clean makes e fit both databases and the spool alike, and gives it its own
 // copies of what its pointers point to. A number that is out of range becomes
@@ -53,9 +55,9 @@ func inRange(kind Kind, value reflect.Value) bool {
 	case Int32:
 		return value.Int() >= math.MinInt32 && value.Int() <= math.MaxInt32
 	case Int64:
-		return value.Int() >= -maxMagnitude && value.Int() <= maxMagnitude
+		return value.Int() >= -MaxMagnitude && value.Int() <= MaxMagnitude
 	case Float:
-		return math.Abs(value.Float()) <= maxMagnitude // false for NaN too
+		return math.Abs(value.Float()) <= MaxMagnitude // false for NaN too
 	case Time:
 		year := TimeOf(value).UTC().Year()
 		return year >= 1 && year <= 9999

@@ -38,14 +38,17 @@ var errSyntax = errors.New("not a time like 2026-10-01 or 2026-10-01T12:30:00Z")
 
 // Parse reads a date or a time in any of the usual ISO 8601 and SQL spellings.
 // One without a zone is in UTC.
-func Parse(text string) (time.Time, error) {
+func Parse(text string) (time.Time, error) { return ParseIn(text, time.UTC) }
+
+// ParseIn is [Parse] for a text that is in zone, unless it names its own.
+func ParseIn(text string, zone *time.Location) (time.Time, error) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	if date, clock, ok := strings.Cut(text, " "); ok && !strings.Contains(date, "T") {
 		text = date + "T" + strings.TrimSpace(clock)
 	}
 	text = strings.Replace(strings.ReplaceAll(text, " ", ""), "UTC", "Z", 1)
 	for _, layout := range layouts {
-		if t, err := time.Parse(layout, text); err == nil {
+		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
 			return t.UTC(), nil
 		}
 	}

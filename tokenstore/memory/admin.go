@@ -3,9 +3,9 @@ package memory
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/internal/issuing"
 )
@@ -54,7 +54,7 @@ func (a admin) List(ctx context.Context, under string) ([]tokenstore.Token, erro
 	defer a.store.mu.RUnlock()
 	var tokens []tokenstore.Token
 	for _, e := range a.store.entries {
-		if e.live() && (under == "" || strings.HasPrefix(e.row.KeyID+"/", under+"/")) {
+		if e.live() && keytree.Under(e.row.KeyID, under) {
 			tokens = append(tokens, e.token())
 		}
 	}

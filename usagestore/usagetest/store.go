@@ -8,7 +8,6 @@ import (
 
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
-	"github.com/tollgate/tollgate/usagestore/internal/report"
 )
 
 // Store keeps events in memory, cleaned as a database would keep them. It is safe for
@@ -31,12 +30,12 @@ func (s *Store) All() []usagestore.Event {
 	defer s.mu.Unlock()
 	events := make([]usagestore.Event, len(s.records))
 	for i, r := range s.records {
-		events[i] = record.New(&r.Event).Event // with pointers of its own
+		events[i] = eventOf(r)
 	}
 	return events
 }
 
-// Fail makes Prepare, Store and Report return err, until it is called with nil. To play an
+// Fail makes Prepare, Store and every read return err, until it is called with nil. To play an
 // outage, give it [usagestore.ErrUnavailable].
 func (s *Store) Fail(err error) {
 	s.mu.Lock()
@@ -75,19 +74,6 @@ func (s *Store) Store(_ context.Context, event usagestore.Event) (usagestore.Res
 // Flush implements [usagestore.UsageStore]. Nothing is ever queued.
 func (*Store) Flush(context.Context) (usagestore.FlushResult, error) {
 	return usagestore.FlushResult{}, nil
-}
-
-// Report implements [usagestore.UsageStore]. Its Backend is "memory".
-func (s *Store) Report(_ context.Context, filter usagestore.Filter) (usagestore.Report, error) {
-	s.mu.Lock()
-	records, err := s.records, s.check()
-	s.mu.Unlock()
-	if err != nil {
-		return usagestore.Report{}, err
-	}
-	result, err := report.Of(records, filter)
-	result.Backend = "memory"
-	return result, err
 }
 
 // Close implements [usagestore.UsageStore].

@@ -13,31 +13,44 @@ import (
 	"github.com/tollgate/tollgate/usagestore"
 )
 
-// Run checks that a store keeps the contract of [usagestore.UsageStore]. It calls newStore
-// for each subtest, one after another, and closes the empty store that it gets.
+// Run checks that a store keeps the contract of [usagestore.UsageStore], and that of
+// [usagestore.Reader] if it is one. It calls newStore for each subtest, one after another, and
+// closes the empty store that it gets.
 func Run(t *testing.T, newStore func(*testing.T) usagestore.UsageStore) {
 	t.Helper()
-	for _, test := range []struct {
-		name string
-		run  func(subject)
-	}{
-		{"an empty store has an empty report", testEmpty},
-		{"a report adds every measure up", testTotals},
-		{"a bare event gets its defaults", testDefaults},
-		{"a cancelled caller loses no event", testCancelled},
-		{"filters select by key, model and number", testFilters},
-		{"time ranges compare instants", testTimeRanges},
-		{"groups are ranked by cost, requests and name", testRanking},
-		{"odd text and numbers lose no event", testOddValues},
-		{"concurrent events are all kept", testConcurrent},
-		{"Close can be repeated", testClose},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			s := subject{t, newStore(t)}
-			defer func() { s.check(s.store.Close(context.Background())) }()
-			test.run(s)
-		})
+	var isReader bool
+	run := func(tests []test) {
+		for _, test := range tests {
+			t.Run(test.name, func(t *testing.T) {
+				s := subject{t, newStore(t)}
+				defer func() { s.check(s.store.Close(context.Background())) }()
+				_, isReader = s.store.(usagestore.Reader)
+				test.run(s)
+			})
+		}
 	}
+	run(storeTests)
+	if isReader {
+		run(readerTests)
+	}
+}
+
+type test struct {
+	name string
+	run  func(subject)
+}
+
+var storeTests = []test{
+	{"an empty store has an empty report", testEmpty},
+	{"a report adds every measure up", testTotals},
+	{"a bare event gets its defaults", testDefaults},
+	{"a cancelled caller loses no event", testCancelled},
+	{"filters select by key, model and number", testFilters},
+	{"time ranges compare instants", testTimeRanges},
+	{"groups are ranked by cost, requests and name", testRanking},
+	{"odd text and numbers lose no event", testOddValues},
+	{"concurrent events are all kept", testConcurrent},
+	{"Close can be repeated", testClose},
 }
 
 // subject is a store under test.

@@ -22,11 +22,11 @@ type Query struct {
 
 // NewQuery checks a filter, and translates it.
 func NewQuery(filter usagestore.Filter, d *database.Dialect) (*Query, error) {
-	clean, err := normalize(filter)
+	clean, err := CleanFilter(filter)
 	if err != nil {
 		return nil, err
 	}
-	q := &Query{filter: filter, dialect: d, limit: clean.Limit}
+	q := &Query{filter: filter, dialect: d, limit: RecentLimit(clean)}
 	if clean.APIKeyID != "" {
 		q.require("api_key_id = ?", []string{clean.APIKeyID})
 	}
@@ -72,22 +72,30 @@ func (q *Query) Run(ctx context.Context, tx database.Session) (usagestore.Report
 }
 
 // sum scans the table once, grouped by key and model together.
-func (q *Query) sum(ctx context.Context, tx database.Session) (*Sums, error) {
-	var key, model string
-	var part usagestore.Totals
+func (q *Query) sum(ctx context.Context, tx database.Session) (Builder, error) {
+	var names Names
+	var part Sums
+	var fractions [Slots]float64
 	selected := []string{"COALESCE(api_key_id, '')", "COALESCE(model, '')", "count(*)"}
-	dest := []any{&key, &model, &part.Requests}
+	dest := []any{&names.Key, &names.Model, &part[Requests]}
 	for _, m := range Measures {
-		kind := "BIGINT"
+		kind, into := "BIGINT", any(&part[m.Slot])
 		if m.Fraction {
-			kind = "DOUBLE PRECISION"
+			kind, into = "DOUBLE PRECISION", &fractions[m.Slot]
 		}
 		selected = append(selected, fmt.Sprintf("CAST(COALESCE(sum(%s), 0) AS %s)", m.Column, kind))
-		dest = append(dest, m.In(&part).Addr().Interface())
+		dest = append(dest, into)
 	}
 	query := fmt.Sprintf("SELECT %s FROM usage_events %s GROUP BY %s", strings.Join(selected, ", "), q.where(), q.dialect.KeyAndModel)
-	sums := &Sums{}
-	return sums, tx.Query(ctx, query, q.args, dest, func() { sums.Add(key, model, &part) })
+	sums := NewBuilder()
+	return sums, tx.Query(ctx, query, q.args, dest, func() {
+		for _, m := range Measures {
+			if m.Fraction {
+				part[m.Slot], part[m.Slot+1] = split(fractions[m.Slot])
+			}
+		}
+		sums.Add(q.filter.Since, &names, &part)
+	})
 }
 
 func (q *Query) recent(ctx context.Context, tx database.Session, limit int64) (events []usagestore.RecentEvent, err error) {
