@@ -17,7 +17,7 @@ const MaxLineBytes = 4 << 20
 // cursor is a position in a claimed file whose lock we hold.
 type cursor struct {
 	dir  *Dir
-	file *os.File
+	file *lockedFile
 	size int64
 
 	consumed int64 // the lines before this offset are dealt with
@@ -27,7 +27,7 @@ type cursor struct {
 	batch []byte
 }
 
-func newCursor(dir *Dir, f *os.File) (*cursor, error) {
+func newCursor(dir *Dir, f *lockedFile) (*cursor, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return nil, errors.Join(err, f.Close())

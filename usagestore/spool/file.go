@@ -16,18 +16,29 @@ const (
 // errTaken means that another process holds a file, or has moved it.
 var errTaken = errors.New("the spool file is held by another process")
 
+// lockedFile is a file whose lock we hold.
+type lockedFile struct{ *os.File }
+
+// Close gives the lock up first. Closing alone would leave it with any child process that is
+// just starting, which has a copy of the descriptor until it executes its program.
+func (f *lockedFile) Close() error {
+	unlock(f.File)
+	return f.File.Close()
+}
+
 // own opens path and takes its lock, without waiting.
-func own(path string, flags int) (*os.File, error) {
-	f, err := os.OpenFile(path, flags, fileMode) //nolint:gosec // the directory is the user's choice
+func own(path string, flags int) (*lockedFile, error) {
+	opened, err := os.OpenFile(path, flags, fileMode) //nolint:gosec // the directory is the user's choice
 	if errors.Is(err, fs.ErrNotExist) && flags&os.O_CREATE == 0 {
 		return nil, errTaken
 	}
 	if err != nil {
 		return nil, err
 	}
-	err = tryLock(f)
+	f := &lockedFile{opened}
+	err = tryLock(opened)
 	if err == nil {
-		err = stillAt(f, path)
+		err = stillAt(opened, path)
 	}
 	if err != nil {
 		_ = f.Close() // nothing was written
@@ -51,7 +62,7 @@ func stillAt(f *os.File, path string) error {
 
 // create returns a locked file to append to. If the one that name gives is held, it
 // takes a name from otherName rather than wait.
-func create(dir, name string, otherName func() string) (*os.File, error) {
+func create(dir, name string, otherName func() string) (*lockedFile, error) {
 	if err := makeDir(dir); err != nil {
 		return nil, err
 	}

@@ -17,3 +17,5 @@ func tryLock(f *os.File) error {
 	}
 	return os.NewSyscallError("flock", err)
 }
+
+func unlock(f *os.File) { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) } // it fails only for a closed file

@@ -11,4 +11,6 @@ const haveFlock = false
 
 func tryLock(*os.File) error { return errors.ErrUnsupported }
 
+func unlock(*os.File) {}
+
 func shareWithGroup(string) {}

@@ -17,7 +17,7 @@ const syncDelay = 500 * time.Millisecond
 // the machine a second later. A Journal is safe for concurrent use.
 type Journal struct {
 	dir  *Dir
-	file *os.File
+	file *lockedFile
 
 	mu   sync.Mutex
 	size int64

@@ -134,6 +134,23 @@ func TestAJournalIsItsOwnersUntilItIsReleased(t *testing.T) {
 	}
 }
 
+// A child has copies of its parent's descriptors between its fork and its exec.
+func TestAStartingChildKeepsNoFileLocked(t *testing.T) {
+	dir, _ := newDir(t)
+	var starter sync.WaitGroup
+	starter.Go(func() {
+		for t.Context().Err() == nil {
+			assert.NoError(t, exec.Command("true").Run())
+		}
+	})
+	t.Cleanup(starter.Wait)
+
+	for range 300 {
+		require.NoError(t, dir.Append([]byte("a\n")))
+		require.Equal(t, []string{"a"}, drain(t, dir))
+	}
+}
+
 func TestALongLineIsRejectedAndItsNeighboursAreNot(t *testing.T) {
 	dir, path := newDir(t)
 	fits, long := strings.Repeat("x", spool.MaxLineBytes-1), strings.Repeat("y", spool.MaxLineBytes)
