@@ -72,6 +72,13 @@ func (db Database) Lock(t testing.TB, table string) (release func()) {
 	return func() { _ = conn.Close(context.Background()) }
 }
 
+// EndAbandonedStatements has the server notice, within seconds, that the client of a
+// statement has gone. One that hangs up has only a moment to cancel it, which a busy machine may miss.
+func (db Database) EndAbandonedStatements(t testing.TB) {
+	t.Helper()
+	db.Exec(t, "ALTER DATABASE "+db.Name+" SET client_connection_check_interval = '10s'")
+}
+
 // Sessions counts the connections that tollgate has to the database and that meet a
 // condition on pg_stat_activity.
 func (db Database) Sessions(t testing.TB, condition string) int {
@@ -82,7 +89,7 @@ func (db Database) Sessions(t testing.TB, condition string) int {
 // KillSessions ends the connections that Sessions would count.
 func (db Database) KillSessions(t testing.TB, condition string) {
 	t.Helper()
-	db.Exec(t, "SELECT pg_terminate_backend(pid, 5000) "+ourSessions+condition)
+	db.Exec(t, "SELECT pg_terminate_backend(pid, 90000) "+ourSessions+condition)
 }
 
 const ourSessions = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'tollgate' AND "

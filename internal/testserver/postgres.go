@@ -76,7 +76,7 @@ func (p *Postgres) Start(t testing.TB) {
 }
 
 func answers(db Database) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	conn, err := pgconn.Connect(ctx, db.DSN())
 	return err == nil && conn.Close(ctx) == nil
@@ -106,6 +106,9 @@ func (p *Postgres) Set(t testing.TB, name, value string) {
 	db.Exec(t, fmt.Sprintf("ALTER SYSTEM SET %s = '%s'", name, value))
 	db.Exec(t, "SELECT pg_reload_conf()")
 	Await(t, name+" is set", func() bool { return Value[string](t, db, "SHOW "+name) == value })
+	if name == "synchronous_standby_names" { // no commit waits until the checkpointer has read it
+		db.Exec(t, "CHECKPOINT")
+	}
 }
 
 // WriteFile puts a file into the server's data directory.

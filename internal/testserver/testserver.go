@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,11 +30,13 @@ func Main(m *testing.M) {
 	if shared != nil {
 		shared.destroy()
 	}
-	if err := goleak.Find(); code == 0 && err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
+	if code != 0 {
+		os.Exit(code)
 	}
-	os.Exit(code)
+	if !eventually(func() bool { return goleak.Find() == nil }) { // some may be on their way out
+		fmt.Fprintln(os.Stderr, goleak.Find())
+		os.Exit(1)
+	}
 }
 
 // Slow skips, under -short, a test that needs a server or takes seconds.
@@ -100,12 +103,18 @@ func Reference(t testing.TB, name string) string {
 	return ""
 }
 
+var (
+	portOffset = rand.N(20_000) // keeps test processes apart
+	portsTried atomic.Int32
+)
+
 // FreePort returns a loopback port on which nothing listens. It is below those that
-// the system hands out, so it stays free while its server starts or restarts.
+// the system hands out, and no other call returns it, so it stays free while its server
+// starts or restarts.
 func FreePort(t testing.TB) (port int) {
 	t.Helper()
 	Await(t, "a port is free", func() bool {
-		port = 12_000 + rand.N(20_000)
+		port = 12_000 + (portOffset+int(portsTried.Add(1)))%20_000
 		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 		return err == nil && listener.Close() == nil
 	})
@@ -116,9 +125,26 @@ func FreePort(t testing.TB) (port int) {
 // a test that hangs, not to time anything.
 func Await(t testing.TB, what string, condition func() bool) {
 	t.Helper()
+	if !eventually(condition) {
+		t.Fatal("gave up waiting until " + what)
+	}
+}
+
+func eventually(condition func() bool) bool {
 	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
+			return false
 		}
+	}
+	return true
+}
+
+// Happened reports, without waiting, whether a channel is closed.
+func Happened(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
 	}
 }
