@@ -124,6 +124,7 @@ func TestOnLostMayPanicOrUseTheStore(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
 		var log testserver.Log
 		var store *dbi.Store
+		lastCall := make(chan struct{})
 		store = db.prepared(dbi.Config{FlushInterval: time.Hour, Logger: log.Logger(), OnLost: func(e usagestore.Event, _ error) {
 			switch e.RequestID {
 			case "r0":
@@ -136,6 +137,7 @@ func TestOnLostMayPanicOrUseTheStore(t *testing.T) {
 				assert.NoError(t, err)
 			default:
 				assert.NoError(t, store.Close(t.Context()))
+				close(lastCall)
 			}
 		}})
 		db.refuse()
@@ -144,6 +146,7 @@ func TestOnLostMayPanicOrUseTheStore(t *testing.T) {
 			storeAll(t, store, e)
 		}
 		assert.Equal(t, 3, flush(t, store).Lost)
+		<-lastCall // Flush does not wait for a call that is slow
 		db.assertOnceEach(1)
 		assert.Equal(t, 1, log.Count("OnLost panicked"))
 	})
@@ -173,7 +176,8 @@ func TestCloseFailsWhileEventsWaitForOnLost(t *testing.T) {
 		OnLost: func(e usagestore.Event, err error) { <-release; lost.add(e, err) },
 	})
 	storeAll(t, store, events(0, 200)...)
-	testserver.Await(t, "all are lost", func() bool { return store.Stats().Lost == 200 })
+	testserver.Await(t, "all have left the queue", func() bool { return store.Stats().Queued == 0 })
+	assert.EqualValues(t, 200, store.Stats().Lost)
 	require.ErrorContains(t, store.Close(t.Context()), "199 lost usage events are still waiting for OnLost")
 	assert.Equal(t, 199, log.Count("still waiting for OnLost"))
 

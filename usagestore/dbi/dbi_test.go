@@ -200,10 +200,13 @@ func (db *database) spooled(subdirectory ...string) (lines []string) {
 	return lines
 }
 
+// writeSpool adds a file in one step, so that no running store claims it while it is empty.
 func (db *database) writeSpool(name, text string) {
 	db.Helper()
+	draft := filepath.Join(db.spool, "draft")
 	require.NoError(db, os.MkdirAll(db.spool, 0o700))
-	require.NoError(db, os.WriteFile(filepath.Join(db.spool, name), []byte(text), 0o600))
+	require.NoError(db, os.WriteFile(draft, []byte(text), 0o600))
+	require.NoError(db, os.Rename(draft, filepath.Join(db.spool, name)))
 }
 
 // awaitReplay waits until the store is up and has nothing left to write.

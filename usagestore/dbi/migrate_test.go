@@ -105,6 +105,7 @@ func TestAnIndexOnALargeTableIsBuiltBesideItsWriters(t *testing.T) {
 	db.migrate()
 	db.fillPastTheSizeOfASmallTable()
 	db.exec("DROP INDEX usage_events_model_idx, usage_events_request_id_idx")
+	db.server.EndAbandonedStatements(t)
 
 	// A build waits for this transaction, and so lasts as long as we like.
 	perl := db.server.Connect(t)
@@ -216,9 +217,14 @@ func TestPrepareDoesNotWaitOutAnIndexBuild(t *testing.T) {
 
 	var log testserver.Log
 	store := db.newStore(dbi.Config{WriteTimeout: time.Second, Logger: log.Logger()})
-	testserver.Await(t, "Prepare succeeds", func() bool { return store.Prepare(t.Context()) == nil })
-	require.NoError(t, store.Prepare(t.Context()))
-	assert.Equal(t, 1, log.Count("goes on in the background"))
+	prepares := func() bool { return store.Prepare(t.Context()) == nil } // a slow connect can fail it
+	testserver.Await(t, "Prepare leaves a build behind", func() bool {
+		return prepares() && db.server.Sessions(t, "query LIKE 'CREATE%' AND wait_event = 'virtualxid'") == 1
+	})
+	notices := log.Count("goes on in the background")
+	assert.Positive(t, notices)
+	testserver.Await(t, "Prepare succeeds again", prepares)
+	assert.Equal(t, notices, log.Count("goes on in the background"), "one for each build")
 
 	require.NoError(t, oldSnapshot.Close(t.Context()))
 	testserver.Await(t, "the index is built", func() bool { return db.validIndexes() == 5 })

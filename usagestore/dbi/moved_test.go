@@ -36,7 +36,8 @@ func TestASQLiteFileThatGoesAwayLosesNoLaterEvent(t *testing.T) {
 	}{
 		"deleted": {func(path string, _ *dbi.Store) error { return os.Remove(path) }, 60, 0},
 		"deleted with its WAL": {func(path string, _ *dbi.Store) error {
-			return errors.Join(os.Remove(path), os.Remove(path+"-wal"), os.Remove(path+"-shm"))
+			// The store may have removed the last two by then.
+			return errors.Join(os.Remove(path), os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm"))
 		}, 60, 0},
 		"deleted between connections": {func(path string, store *dbi.Store) error {
 			return errors.Join(store.Disconnect(t.Context()), os.Remove(path))

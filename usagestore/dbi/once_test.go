@@ -1,6 +1,7 @@
 package dbi_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 // commit ends the message that commits. "READ COMMITTED" does not match it.
 const commit = "COMMIT\x00"
+
+// insertRows is in the message with the rows. "INSERT" alone would match a look at the catalog too.
+const insertRows = "INSERT INTO"
 
 func TestALostAnswerToCommit(t *testing.T) {
 	db, link := behindLink(t)
@@ -60,8 +64,8 @@ func TestAFrozenWriteThatIsRetriedElsewhereAndThenThaws(t *testing.T) {
 		text  string
 		fault testserver.Fault
 	}{
-		"before the rows": {"INSERT", testserver.HoldMessage},
-		"after the rows":  {"INSERT", testserver.HoldAnswer},
+		"before the rows": {insertRows, testserver.HoldMessage},
+		"after the rows":  {insertRows, testserver.HoldAnswer},
 		"before COMMIT":   {commit, testserver.HoldMessage},
 		"after COMMIT":    {commit, testserver.HoldAnswer},
 	} {
@@ -95,17 +99,17 @@ func TestAReplayThatHangsBlocksOthersOnlyBriefly(t *testing.T) {
 
 func TestWithoutASpoolTheCallerIsToldWhenTheOutcomeIsUnknown(t *testing.T) {
 	db, link := behindLink(t)
-	for text, unknown := range map[string]bool{"INSERT": false, commit: true} {
-		store := db.prepared(dbi.Config{DSN: link.DSN(), WriteTimeout: time.Second})
-		link.Trap(text, testserver.HoldMessage)
-		result, err := store.Store(t.Context(), event(1))
-		require.Error(t, err)
+	for text, unknown := range map[string]bool{insertRows: false, commit: true} {
+		var result usagestore.Result
+		var err error
+		testserver.Await(t, "a write gets that far before its timeout", func() bool {
+			store := db.prepared(dbi.Config{DSN: link.DSN(), WriteTimeout: time.Second})
+			sprung := link.Trap(text, testserver.HoldMessage)
+			result, err = store.Store(t.Context(), event(1))
+			return err != nil && testserver.Happened(sprung)
+		})
 		assert.Equal(t, "r1", result.RequestID)
-		if unknown {
-			require.ErrorIs(t, err, usagestore.ErrOutcomeUnknown)
-		} else {
-			require.NotErrorIs(t, err, usagestore.ErrOutcomeUnknown)
-		}
+		assert.Equal(t, unknown, errors.Is(err, usagestore.ErrOutcomeUnknown), err)
 	}
 }
 

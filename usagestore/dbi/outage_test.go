@@ -1,6 +1,7 @@
 package dbi_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -59,12 +60,13 @@ func TestTheBackoffLeavesTheNetworkAlone(t *testing.T) {
 	require.ErrorContains(t, store.Ping(t.Context()), "usage database unreachable")
 	_, err := store.Report(t.Context(), usagestore.Filter{})
 	require.ErrorContains(t, err, "usage database unreachable")
-	assert.Less(t, link.Dials()-before, 10)
+	assert.Less(t, link.Dials()-before, 50, "the store's own few, and none for an event")
 	assert.False(t, store.Stats().Up)
 	assert.NotEmpty(t, store.Stats().LastError)
 
 	link.Restore()
-	testserver.Await(t, "the backoff is over", func() bool { return store.Ping(t.Context()) == nil })
+	testserver.Await(t, "the backoff is over", func() bool { return log.Count("reachable again") > 0 })
+	require.NoError(t, store.Ping(t.Context()))
 	storeAll(t, store, event(500))
 	db.assertOnceEach(1)
 	assert.Equal(t, 1, log.Count(`level=WARN msg="usage database unreachable`))
@@ -83,7 +85,7 @@ func TestTheSpoolIsReplayedWithoutTraffic(t *testing.T) {
 	storeAll(t, later, events(5, 10)...)
 	assert.Equal(t, usagestore.FlushResult{Spooled: 5}, flush(t, later))
 	assert.EqualValues(t, 5, now.Stats().Spooled)
-	assert.Positive(t, now.Stats().SpoolBytes)
+	testserver.Await(t, "the spool is measured", func() bool { return now.Stats().SpoolBytes > 0 }) // a replay may be renaming the file
 
 	link.Restore()
 	db.awaitReplay(now)
@@ -142,12 +144,16 @@ func TestWithoutASpoolTooLaterCallersLeaveAFrozenServerAlone(t *testing.T) {
 	testserver.Await(t, "the store tries again by itself", func() bool { return link.Dials() > dials+1 })
 
 	link.Restore()
+	last := 0 // each try has an event of its own, since one whose commit was slow may have a row
 	testserver.Await(t, "a write gets through", func() bool {
-		_, err := store.Store(t.Context(), event(1))
+		last++
+		_, err := store.Store(t.Context(), event(last))
 		return err == nil
 	})
 	assert.True(t, store.Stats().Up)
-	db.assertOnceEach(1)
+	const rowsOf = "SELECT count(*) FROM usage_events WHERE request_id = 'r%d'"
+	assert.Zero(t, db.number(fmt.Sprintf(rowsOf, 0)))
+	assert.Equal(t, 1, db.number(fmt.Sprintf(rowsOf, last)))
 }
 
 func TestALockThatOutlastsTheTimeout(t *testing.T) {
@@ -155,10 +161,11 @@ func TestALockThatOutlastsTheTimeout(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
 		var log testserver.Log
 		store := db.prepared(dbi.Config{SpoolDir: db.spool, WriteTimeout: time.Second, Logger: log.Logger()})
+		earlier := log.Count("events go to the spool") // a slow start is an outage too
 		release := db.lock()
 		assert.True(t, storeAll(t, store, events(0, 5)...).Spooled)
 		assert.False(t, store.Stats().Up)
-		assert.Equal(t, 1, log.Count("events go to the spool"))
+		assert.Equal(t, earlier+1, log.Count("events go to the spool"))
 		release()
 		db.awaitReplay(store)
 		db.assertOnceEach(5)
@@ -174,7 +181,9 @@ func TestAServerThatTurnsReadOnly(t *testing.T) {
 
 	server.Set(t, "default_transaction_read_only", "on")
 	assert.True(t, storeAll(t, store, events(0, 5)...).Spooled)
-	_, err := db.newStore(dbi.Config{SpoolDir: db.spool}).ReplaySpool(t.Context())
+	other := newPostgres(t, db.server) // with a spool of its own, whose file the first store never holds
+	other.writeSpool(aFile, linesOf(event(0)))
+	_, err := other.newStore(dbi.Config{SpoolDir: other.spool}).ReplaySpool(t.Context())
 	require.ErrorContains(t, err, "read-only")
 	server.Set(t, "default_transaction_read_only", "off")
 

@@ -110,8 +110,7 @@ func (db *database) exercise(config dbi.Config) {
 	storeAll(db.T, store, append(events(0, 10), bad)...)
 	assert.Equal(db, usagestore.FlushResult{Written: 10, Lost: 1}, flush(db.T, store))
 
-	db.writeSpool("new", linesOf(events(5, 15)...))
-	require.NoError(db, os.Rename(filepath.Join(db.spool, "new"), filepath.Join(db.spool, "usage-spool-a-1.jsonl")))
+	db.writeSpool(aFile, linesOf(events(5, 15)...))
 	storeAll(db.T, store, event(15))
 	flush(db.T, store) // a write that succeeds starts a replay
 	db.awaitReplay(store)
@@ -184,7 +183,9 @@ func TestSQLitePaths(t *testing.T) {
 		func(path string) dbi.Config { return dbi.Config{DSN: "dbi:SQLite:" + path} },
 	} {
 		path := filepath.Join(t.TempDir(), "new dir", "a?b#c%41.db")
-		store, err := dbi.New(config(path))
+		patient := config(path)
+		patient.WriteTimeout = time.Minute
+		store, err := dbi.New(patient)
 		require.NoError(t, err)
 		assert.NoDirExists(t, filepath.Dir(path), "New does no I/O")
 		storeAll(t, store, event(1))

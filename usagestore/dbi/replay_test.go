@@ -190,11 +190,21 @@ func TestLiveWritesGetThroughDuringAReplay(t *testing.T) {
 		testserver.Slow(t)
 		const backlog = 5000
 		db.writeSpool(aFile, linesOf(events(0, backlog)...))
-		store := db.prepared(dbi.Config{SpoolDir: db.spool})
+		db.migrate()
+		release := db.lock() // so that the replay cannot end before the first write has begun
+		store := db.newStore(dbi.Config{SpoolDir: db.spool})
+		require.NoError(t, store.Prepare(t.Context()))
 		live := 0
-		for ; store.Stats().Replayed < backlog; live++ {
-			storeAll(t, store, event(backlog+live))
-		}
+		var writer sync.WaitGroup
+		writer.Go(func() {
+			for ; store.Stats().Replayed < backlog; live++ {
+				_, err := store.Store(t.Context(), event(backlog+live))
+				assert.NoError(t, err)
+			}
+		})
+		testserver.Await(t, "a write waits", func() bool { return store.Stats().Queued == 1 })
+		release()
+		writer.Wait()
 		db.assertOnceEach(backlog + live)
 		assert.Less(t, db.number("SELECT min(id) FROM usage_events WHERE request_id = 'r5000'"), backlog)
 	})

@@ -167,8 +167,10 @@ func TestReportsThatHangOrAreCancelledDoNotStopWrites(t *testing.T) {
 }
 
 func TestKillingAReportsSessionIsNoOutage(t *testing.T) {
-	db, link := behindLink(t)
-	store := db.prepared(dbi.Config{DSN: link.DSN()})
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	store := db.prepared(dbi.Config{})
+	connected := testserver.Value[string](t, db.server, "SELECT now()::text")
 	release := db.server.Lock(t, "usage_events")
 	failed := make(chan error)
 	go func() {
@@ -183,10 +185,9 @@ func TestKillingAReportsSessionIsNoOutage(t *testing.T) {
 	require.ErrorIs(t, <-failed, usagestore.ErrUnavailable)
 	release()
 
-	dials := link.Dials()
 	assert.True(t, store.Stats().Up)
 	storeAll(t, store, event(1))
-	assert.Equal(t, dials, link.Dials(), "the writer has kept its connection")
+	assert.Zero(t, db.server.Sessions(t, "backend_start > '"+connected+"'"), "the writer has kept its connection")
 }
 
 func TestAReaderNeitherCreatesNorMigrates(t *testing.T) {

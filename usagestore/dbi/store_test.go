@@ -2,11 +2,10 @@ package dbi_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"math"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -142,7 +141,7 @@ func TestALogHandlerThatPanicsBlocksNobody(t *testing.T) {
 
 func TestTextIsCleanedAlikeOnEveryPath(t *testing.T) {
 	random := make([]byte, 4096)
-	_, _ = rand.Read(random)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
 	const hostile = "'); DROP TABLE usage_events; -- $rows$ \\N \\. \\u0024 \\$\t\r\n\"\u2028"
 	want := map[string]string{
 		"a\x00b": "a\ufffdb", "a\xf8b": "a\ufffdb", hostile: hostile,
@@ -183,7 +182,7 @@ func TestAnyTextSurvivesABatch(t *testing.T) {
 			db.exec("ALTER DATABASE " + db.server.Name + " SET standard_conforming_strings = off")
 		}
 		pieces := []string{`'`, `"`, `\`, ",", "{", "}", " ", "NULL", "$1", "$$", "\n", "é", "--", ";", "x27"}
-		random := mathrand.New(mathrand.NewPCG(1, 2))
+		random := rand.New(rand.NewPCG(1, 2))
 		all := events(0, 300)
 		for i := range all {
 			all[i].Engine = strings.Join(pieces, "") // the same in every row
