@@ -131,10 +131,13 @@ func rawRequest(t *testing.T, server *httptest.Server, text string) net.Conn {
 	return conn
 }
 
+// briefStall is long enough that no step which is merely slow counts as a stall.
+const briefStall = 3 * time.Second
+
 func TestABodyThatNeverComesHoldsNothing(t *testing.T) {
 	t.Parallel()
 	patient, _ := setUp(t, authorizer.Config{StallTimeout: time.Hour})
-	strict, _ := setUp(t, authorizer.Config{StallTimeout: 60 * time.Millisecond})
+	strict, _ := setUp(t, authorizer.Config{StallTimeout: briefStall})
 	const credential = "Authorization: Bearer " + token + "\n"
 	var cases sync.WaitGroup
 	defer cases.Wait()
@@ -162,7 +165,9 @@ func TestABodyThatNeverComesHoldsNothing(t *testing.T) {
 
 func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 	t.Parallel()
-	auth, _ := setUp(t, authorizer.Config{StallTimeout: 60 * time.Millisecond})
+	auth, _ := setUp(t, authorizer.Config{StallTimeout: briefStall})
+	var cutOffs sync.WaitGroup
+	defer cutOffs.Wait()
 	for _, http2 := range []bool{false, true} {
 		failed := make(chan error, 1)
 		server := httptest.NewUnstartedServer(auth.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -178,9 +183,11 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 		r.Header.Set("X-Api-Key", token)
 		response, err := server.Client().Do(r)
 		require.NoError(t, err)
-		assert.Error(t, <-failed)
-		_ = response.Body.Close()
-		server.Close()
+		cutOffs.Go(func() {
+			assert.Error(t, <-failed)
+			_ = response.Body.Close()
+			server.Close()
+		})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -156,21 +157,41 @@ func TestTheServersOwnTimeoutIsNoHangUp(t *testing.T) {
 		assert.Equal(t, "the server's timeout ended the request before the answer began", e.ErrorMessage)
 	})
 
-	c := newChain(t, meter.Config{DrainTimeout: time.Millisecond})
-	server := httptest.NewUnstartedServer(c.around(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for r.Context().Err() == nil {
-			answering(sseType, contentChunk)(w, r)
-		}
-	})))
-	server.Config.WriteTimeout = 200 * time.Millisecond
-	server.Start()
-	response := call(t.Context(), t, server, streamRequest)
-	_, _ = io.Copy(io.Discard, response.Body)
-	require.NoError(t, response.Body.Close())
-	server.Close()
-	assert.False(t, c.only(t).OK)
-	assert.Equal(t, "the server's timeout ended the request before the answer ended", c.only(t).ErrorMessage)
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, meter.Config{})
+		server := &http.Server{WriteTimeout: 30 * time.Second, Handler: c.around(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			for ; r.Context().Err() == nil; time.Sleep(time.Second) {
+				answering(sseType, contentChunk)(w, r)
+				w.(http.Flusher).Flush()
+			}
+		}))}
+		client, conn := net.Pipe()
+		_ = server.Serve(&oneConnection{conn: conn})
+		require.NoError(t, post(chat, streamRequest).Write(client))
+		_, _ = io.Copy(io.Discard, client)                // until the server hangs up
+		require.NoError(t, c.meter.Shutdown(t.Context())) // which waits for the handler
+		assert.False(t, c.only(t).OK)
+		assert.Equal(t, "the server's timeout ended the request before the answer ended", c.only(t).ErrorMessage)
+	})
 }
+
+// oneConnection is a listener that ends after its first connection. It lets a server run on
+// a simulated clock.
+type oneConnection struct {
+	conn     net.Conn
+	accepted bool
+}
+
+func (l *oneConnection) Accept() (net.Conn, error) {
+	if l.accepted {
+		return nil, net.ErrClosed
+	}
+	l.accepted = true
+	return l.conn, nil
+}
+
+func (l *oneConnection) Addr() net.Addr { return l.conn.LocalAddr() }
+func (*oneConnection) Close() error     { return nil }
 
 func TestHiddenReasoningIsEstimatedFromTheStreamsPace(t *testing.T) {
 	const shown = `data: {"choices":[{"delta":{"reasoning_details":[{}]}}]}` + "\n\n"

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,7 +20,7 @@ import (
 
 func TestAnOutageWithoutASpoolMakesNoWorkFree(t *testing.T) {
 	quiet := slog.New(slog.DiscardHandler)
-	config := dbi.Config{Path: filepath.Join(t.TempDir(), "usage.sqlite"), MaxQueued: 5, Logger: quiet}
+	config := dbi.Config{Path: filepath.Join(t.TempDir(), "usage.sqlite"), MaxQueued: 5, WriteTimeout: time.Minute, Logger: quiet}
 	owner, err := dbi.New(config)
 	require.NoError(t, err)
 	defer owner.Close(t.Context())

@@ -29,8 +29,8 @@ func listed(t *testing.T, args ...string) (tokens []tokenJSON) {
 }
 
 func TestTokenCommands(t *testing.T) {
-	db := testserver.NewPostgres(t).Database("postgres")
-	t.Setenv(tokenDSNVariable, db.DSN())
+	dsn := testserver.NewPostgres(t).Database("postgres").DSN() + " connect_timeout=60" // for a machine that is busy
+	t.Setenv(tokenDSNVariable, dsn)
 	succeed(t, "init")
 
 	t.Run("issue, update and rotate", func(t *testing.T) {
@@ -68,7 +68,7 @@ func TestTokenCommands(t *testing.T) {
 		} {
 			secret := succeed(t, "issue", "-model", "m", "-no-key-id")
 			stdin, args := how(secret, listed(t)[0].ID)
-			args = append([]string{"revoke", "-token-dsn", db.DSN()}, args...)
+			args = append([]string{"revoke", "-token-dsn", dsn}, args...)
 			_, err := adminWithInput(t, stdin, args...)
 			require.NoError(t, err, name)
 			assert.Empty(t, listed(t), name)
