@@ -1,9 +1,7 @@
 package pg_test
 
 import (
-	"cmp"
 	"fmt"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -18,8 +16,7 @@ import (
 
 func newAdmin(t *testing.T, config pg.Config) *pg.Admin {
 	t.Helper()
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	admin, err := pg.NewAdmin(config)
+	admin, err := pg.NewAdmin(patient(t, config))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, admin.Close()) })
 	return admin
@@ -59,7 +56,7 @@ func TestAdminConformance(t *testing.T) {
 
 func TestTheAdminWorksThroughATransactionPooler(t *testing.T) {
 	t.Parallel()
-	config := pg.Config{DSN: testserver.NewPgBouncer(t, releasedDatabase(t, 20_000), "transaction").DSN()}
+	config := pg.Config{DSN: testserver.NewPgBouncer(t, releasedDatabase(t, 20_000), "transaction").DSN(), MaxSilence: checksOften}
 	admin, store := newAdmin(t, config), newStore(t, config)
 	assert.Equal(t, "A", lookUp(t, store, "T").Model)
 	require.NoError(t, admin.Migrate(t.Context()))
@@ -102,7 +99,7 @@ func TestAdminErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	db, ctx := newDatabase(t), t.Context()
 	link := testserver.NewLink(t, db)
 	var log testserver.Log
-	admin := newAdmin(t, pg.Config{DSN: link.DSN() + " password=hunter2", QueryTimeout: time.Second, Logger: log.Logger()})
+	admin := newAdmin(t, pg.Config{DSN: link.DSN() + " password=hunter2", Logger: log.Logger()})
 
 	db.Exec(t, `CREATE FUNCTION complain() RETURNS trigger LANGUAGE plpgsql AS
 			'BEGIN RAISE WARNING ''about %'', OLD.token_hash; RAISE ''not %'', OLD.token_hash; END';
@@ -111,7 +108,8 @@ func TestAdminErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	assert.Contains(t, log.String(), "about ***")
 
 	release := db.Lock(t, "access_tokens")
-	assert.ErrorContains(t, admin.RevokeSecret(ctx, "T"), "timeout")
+	hasty := newAdmin(t, pg.Config{DSN: db.DSN(), QueryTimeout: time.Second})
+	assert.ErrorContains(t, hasty.RevokeSecret(ctx, "T"), "timeout")
 	release()
 
 	issueModels(t, admin, "a")

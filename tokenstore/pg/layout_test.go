@@ -19,7 +19,7 @@ func TestKeyIDIsReadWheneverTheRelationHasIt(t *testing.T) {
 
 	const view = `CREATE OR REPLACE VIEW mine AS SELECT token_hash, model, provider, expires_at`
 	db.Exec(t, view+` FROM access_tokens`)
-	store := newStore(t, pg.Config{DSN: db.DSN(), Relation: "mine", Listen: "token_auth"})
+	store := newStore(t, pg.Config{DSN: db.DSN(), Relation: "mine", Listen: "token_auth", MaxSilence: checksOften})
 	assert.Empty(t, lookUp(t, store, "T").KeyID)
 	db.Exec(t, view+`, key_id FROM access_tokens`)
 	testserver.Await(t, "the new column is read", func() bool { return lookUp(t, store, "T").KeyID == "k" })
@@ -45,7 +45,7 @@ func TestARelationThatCannotBeReadMakesTheStoreUnavailable(t *testing.T) {
 			t.Parallel()
 			db := newDatabase(t)
 			role := reader(t, db, "")
-			config := pg.Config{DSN: db.DSN() + " host=" + db.SocketDir, User: role}
+			config := pg.Config{DSN: db.DSN() + " host=" + db.SocketDir, User: role, MaxSilence: checksOften}
 			running := newGate(t, config)
 			assert.Equal(t, 200, running.status("T"))
 
@@ -92,7 +92,7 @@ func TestNothingIsCachedFromTheShippedTableOnAnotherChannel(t *testing.T) {
 
 	db.Exec(t, `CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NOTIFY my_channel; RETURN NULL; END';
 		CREATE TRIGGER announce AFTER UPDATE OR DELETE ON access_tokens EXECUTE FUNCTION announce()`)
-	g := newGate(t, pg.Config{DSN: db.DSN(), Listen: "my_channel"})
+	g := newGate(t, pg.Config{DSN: db.DSN(), Listen: "my_channel", MaxSilence: checksOften})
 	assert.Equal(t, 200, g.status("T"))
 	assert.True(t, g.Stats().Listening, "a trigger of the user's own notifies")
 

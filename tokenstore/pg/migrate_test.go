@@ -150,6 +150,7 @@ func TestOlderTokensGetLastingIDsThroughTheIndexAndStayCached(t *testing.T) {
 func TestAnInterruptedIndexBuildIsMadeGood(t *testing.T) {
 	t.Parallel()
 	db := releasedDatabase(t, 20_000)
+	db.EndAbandonedStatements(t)
 	db.Exec(t, sql.Tokens)
 	assert.Equal(t, 1, testserver.Value[int](t, db, validIndexes), "the script leaves a large table's indexes out")
 

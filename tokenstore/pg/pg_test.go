@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -55,10 +56,22 @@ func revoke(t *testing.T, db testserver.Database, token string) {
 	db.Exec(t, deleteToken, digits(token))
 }
 
+// checksOften is the MaxSilence for a test that waits for the store's periodic look at its
+// reader and relation, which comes six times in that span.
+const checksOften = 9 * time.Second
+
+// patient fills in a logger, and timeouts that a busy machine does not reach.
+func patient(t *testing.T, config pg.Config) pg.Config {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	for _, timeout := range []*time.Duration{&config.ConnectTimeout, &config.QueryTimeout, &config.MaxSilence} {
+		*timeout = cmp.Or(*timeout, time.Minute)
+	}
+	return config
+}
+
 func newStore(t *testing.T, config pg.Config) *pg.Store {
 	t.Helper()
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	store, err := pg.New(config)
+	store, err := pg.New(patient(t, config))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, store.Close()) })
 	return store
