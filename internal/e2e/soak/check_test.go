@@ -5,6 +5,7 @@ package soak_test
 import (
 	"net/http"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tollgate/tollgate/internal/e2e/program"
 	"github.com/tollgate/tollgate/internal/testserver"
 )
 
@@ -86,38 +88,33 @@ func checkAnswers(t *testing.T, seen []observation, rows map[int64]row) {
 	assert.Zero(t, missing, "whole answers without their right row")
 }
 
-// A killed proxy's notes are about a second old. The rest is for a machine that is busy.
-const unnoted = 2500 * time.Millisecond
-
 // checkWork holds the table against what the upstream has produced.
-func checkWork(t *testing.T, served map[int64]*work, stops []stop, rows map[int64]row) {
+func checkWork(t *testing.T, seen []observation, served map[int64]*work, stops map[*program.Proxy]stop, rows map[int64]row) {
 	t.Helper()
 	var free, tooYoung, wrong int
 	var produced, billed int64
 	cutOff := map[os.Signal]int{}
-	for serial, w := range served {
-		r, hasRow := rows[serial]
-		produced, billed = produced+w.tokens, billed+r.Output
-		// The stop, if any, that the work was under way at, or had only just ended before.
-		var by stop
-		for _, s := range stops {
-			if w.began.Before(s.at.Add(time.Second)) && w.ended.After(s.at.Add(-unnoted)) && by.signal != os.Kill {
-				by = s
-			}
+	for _, o := range seen {
+		w, by := served[o.serial], stops[o.proxy]
+		if w == nil {
+			continue
 		}
+		r, hasRow := rows[o.serial]
+		produced, billed = produced+w.tokens, billed+r.Output
 
 		switch {
-		case !hasRow && by.signal == os.Kill && by.at.Sub(w.began) < unnoted:
+		case !hasRow && by.signal == os.Kill && w.began.After(by.billedUntil):
 			tooYoung++
 		case !hasRow:
 			free++
 		case r.Exact:
-			if r.Output != outputTokens(serial) {
+			if r.Output != outputTokens(o.serial) {
 				wrong++
 			}
 		default:
 			cutOff[by.signal]++
-			if r.OK || by.signal == nil || r.Output > max(w.tokens, 1) || r.Output < w.tokens-int64(unnoted/longPace) {
+			due, _ := slices.BinarySearchFunc(o.arrivals, by.billedUntil, time.Time.Compare) // the tokens that its client had by then
+			if r.OK || by.signal == nil || r.Output > max(w.tokens, 1) || r.Output < int64(due) {
 				wrong++
 			}
 		}

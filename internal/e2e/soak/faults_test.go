@@ -3,13 +3,18 @@
 package soak_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/e2e/program"
 	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/tokenstore"
+	"github.com/tollgate/tollgate/usagestore"
 )
 
 // fault breaks something, for a while, and mends it.
@@ -81,12 +86,39 @@ func (f *fleet) kill(n *node) {
 	f.restart(n, os.Kill)
 }
 
-// restart waits for streams to be under way, and then replaces the node's process.
+// restart waits for streams to be under way, and then replaces the node's process. A
+// shutdown bills everything, and a kill what came before the latest notes.
 func (f *fleet) restart(n *node, signal os.Signal) {
-	testserver.Await(f, "streams are under way", func() bool { return f.model.longStreams(n.proxy.Load().URL, 0) >= 5 })
-	f.stops = append(f.stops, stop{time.Now(), signal})
-	_ = n.proxy.Load().Stop(signal)
+	proxy := n.proxy.Load()
+	testserver.Await(f, "streams are under way", func() bool { return f.model.longStreams(proxy.URL, 0) >= 5 })
+	billedUntil := tokenstore.Never
+	if signal == os.Kill {
+		billedUntil = time.Now()
+		testserver.Await(f, "they are noted", func() bool { return n.hasNotedRequestAfter(billedUntil) })
+	}
+	f.stops[proxy] = stop{signal, billedUntil}
+	_ = proxy.Stop(signal)
 	n.proxy.Store(program.StartProxy(f, f.binary, n.args...))
+}
+
+// hasNotedRequestAfter reports whether the node has noted a request that began after t. Every
+// request that was under way at t has then been noted with it, or has ended.
+func (n *node) hasNotedRequestAfter(t time.Time) bool {
+	files, _ := filepath.Glob(filepath.Join(n.data, "spool", "*.notes"))
+	for _, file := range files {
+		notes, _ := os.ReadFile(file) // it may be gone
+		for line := range bytes.Lines(notes) {
+			var e usagestore.Event
+			fields := bytes.SplitN(line, []byte("\t"), 3)
+			if len(fields) < 3 || string(fields[0]) != "estimate" || json.Unmarshal(fields[2], &e) != nil {
+				continue
+			}
+			if e.CreatedAt.Add(-time.Duration(e.DurationMS+1) * time.Millisecond).After(t) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (n *node) eachLink(do func(*testserver.Link)) {

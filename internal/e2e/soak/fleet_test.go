@@ -25,7 +25,7 @@ type fleet struct {
 	standby  *testserver.Postgres // nil once it is promoted
 	upstream *httptest.Server
 	model    *model
-	stops    []stop
+	stops    map[*program.Proxy]stop
 	client   *http.Client
 	binary   string
 	nodes    [3]*node
@@ -33,14 +33,16 @@ type fleet struct {
 
 // stop is the end of a proxy's process.
 type stop struct {
-	at     time.Time
 	signal os.Signal
+	// billedUntil is a time up to which all that the process has done must be billed.
+	billedUntil time.Time
 }
 
 // node is a proxy, with links of its own to both servers.
 type node struct {
 	proxy atomic.Pointer[program.Proxy]
 	links [2]*testserver.Link
+	data  string // its directory
 	args  []string
 }
 
@@ -52,6 +54,7 @@ func newFleet(t *testing.T) *fleet {
 		T: t, standby: primary.NewStandby(t), model: &model{served: map[int64]*work{}, long: map[string]int{}}, binary: program.Build(t, "proxy"),
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: time.Minute},
 	}
+	f.stops = map[*program.Proxy]stop{}
 	f.upstream = httptest.NewServer(f.model)
 	t.Cleanup(f.upstream.Close)
 	f.primary.Store(primary)
@@ -61,8 +64,9 @@ func newFleet(t *testing.T) *fleet {
 		n := &node{links: [2]*testserver.Link{
 			testserver.NewLink(t, primary.Database("postgres")), testserver.NewLink(t, f.standby.Database("postgres")),
 		}}
+		n.data = t.TempDir()
 		dsn := testserver.HostList(n.links[0].Database, n.links[1].Database)
-		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", t.TempDir(), "-grace", "200ms"}
+		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", n.data, "-grace", "200ms"}
 		n.proxy.Store(program.StartProxy(t, f.binary, n.args...))
 		f.nodes[i] = n
 	}
@@ -107,12 +111,13 @@ func (f *fleet) resources() (all []resources) {
 }
 
 func (f *fleet) checkResources(before []resources) {
-	for i, after := range f.resources() {
-		f.Logf("proxy %d: %+v before, %+v after", i, before[i], after)
-		const slack = 4 // the pool may have grown
-		assert.LessOrEqual(f, after.goroutines, before[i].goroutines+slack)
-		assert.LessOrEqual(f, after.descriptors, before[i].descriptors+slack)
-		assert.LessOrEqual(f, after.heapGoal, before[i].heapGoal+16<<20)
-		assert.Zero(f, f.nodes[i].proxy.Load().Vars(f).Usage.Lost)
+	for i, n := range f.nodes {
+		f.Logf("proxy %d: %+v before, %+v after", i, before[i], f.resources()[i])
+		testserver.Await(f, fmt.Sprint("proxy ", i, " has given back what it took"), func() bool {
+			const slack = 4 // the pool may have grown
+			was, now := before[i], f.resources()[i]
+			return now.goroutines <= was.goroutines+slack && now.descriptors <= was.descriptors+slack && now.heapGoal <= was.heapGoal+16<<20
+		})
+		assert.Zero(f, n.proxy.Load().Vars(f).Usage.Lost)
 	}
 }

@@ -31,8 +31,8 @@ func (m *model) longStreams(proxy string, delta int) int {
 }
 
 type work struct {
-	began, ended time.Time
-	tokens       int64
+	began  time.Time
+	tokens int64
 }
 
 // One request in twenty is long: as a stream it takes four seconds, with a token every longPace.
@@ -40,6 +40,9 @@ const (
 	longPace   = 20 * time.Millisecond
 	longTokens = 200
 )
+
+// tokenLine is one token of a stream.
+const tokenLine = `data: {"choices":[{"delta":{"content":"four"}}]}`
 
 func outputTokens(serial int64) int64 {
 	if serial%20 == 0 {
@@ -58,7 +61,6 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	done, tokens := &work{began: time.Now()}, outputTokens(request.Seed)
 	defer func() {
-		done.ended = time.Now()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.served[request.Seed] = done
@@ -77,7 +79,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	for done.tokens < tokens {
-		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"four"}}]}`+"\n\n")
+		fmt.Fprint(w, tokenLine+"\n\n")
 		w.(http.Flusher).Flush()
 		done.tokens++
 		if !await.Sleep(r.Context(), longPace) {

@@ -63,6 +63,7 @@ func TestSoak(t *testing.T) {
 	checkTokens(t, traffic.seen)
 	rows := readRows(t, f.primary.Load().Database("postgres"))
 	checkAnswers(t, traffic.seen, rows)
-	checkWork(t, f.model.served, f.stops, rows)
+	f.upstream.Close() // which waits until all its work is on record
+	checkWork(t, traffic.seen, f.model.served, f.stops, rows)
 	f.checkResources(before)
 }

@@ -3,11 +3,11 @@
 package soak_test
 
 import (
+	"bufio"
 	"context"
 	crand "crypto/rand"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tollgate/tollgate/internal/e2e/program"
 	"github.com/tollgate/tollgate/tokenstore"
 )
 
@@ -32,10 +33,12 @@ type token struct {
 type observation struct {
 	serial       int64
 	token        *token
+	proxy        *program.Proxy
 	began, ended time.Time
 	status       int // zero: no answer
 	requestID    string
 	whole        bool
+	arrivals     []time.Time // of each token of a stream
 }
 
 type traffic struct {
@@ -104,10 +107,11 @@ func (tr *traffic) sendRequests(ctx context.Context, random *rand.Rand) {
 		back := random.IntN(min(len(tokens), []int{validTokens, triedTokens}[random.IntN(2)]))
 		tr.serial++
 		seen := observation{serial: tr.serial, token: tokens[len(tokens)-1-back]}
-		url, streams := tr.nodes[random.IntN(len(tr.nodes))].proxy.Load().URL, random.IntN(2) == 0
+		seen.proxy = tr.nodes[random.IntN(len(tr.nodes))].proxy.Load()
+		streams := random.IntN(2) == 0
 		clients.Go(func() {
 			seen.began = time.Now()
-			tr.send(&seen, url, streams)
+			tr.send(&seen, streams)
 			seen.ended = time.Now()
 			tr.mu.Lock()
 			defer tr.mu.Unlock()
@@ -116,7 +120,8 @@ func (tr *traffic) sendRequests(ctx context.Context, random *rand.Rand) {
 	}
 }
 
-func (tr *traffic) send(seen *observation, url string, streams bool) {
+func (tr *traffic) send(seen *observation, streams bool) {
+	url := seen.proxy.URL
 	body := fmt.Sprintf(`{"model":"m","seed":%d,"user":"%[1]d","stream":%t}`, seen.serial, streams)
 	r, _ := http.NewRequest(http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
 	r.Header.Set("Authorization", "Bearer "+seen.token.text)
@@ -128,6 +133,12 @@ func (tr *traffic) send(seen *observation, url string, streams bool) {
 	defer response.Body.Close()
 	seen.status, seen.requestID = response.StatusCode, response.Header.Get("X-Request-Id")
 	// As for an SDK, the content decides, and not how the connection ends.
-	answer, _ := io.ReadAll(response.Body)
+	var answer []byte
+	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+		answer = append(answer, lines.Bytes()...)
+		if lines.Text() == tokenLine {
+			seen.arrivals = append(seen.arrivals, time.Now())
+		}
+	}
 	seen.whole = seen.status == http.StatusOK && (json.Valid(answer) || strings.Contains(string(answer), "data: [DONE]"))
 }
