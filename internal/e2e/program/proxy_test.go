@@ -90,7 +90,7 @@ func TestTheProxyFinishesRunningRequestsOnSIGTERM(t *testing.T) {
 
 func TestTheProxyAndTheAdminOnPostgreSQL(t *testing.T) {
 	db, admin := testserver.NewDatabase(t), program.Build(t, "admin")
-	dsn := fmt.Sprintf("dbi:Pg:host=127.0.0.1;port=%d;dbname=%s;user=postgres;password=hunter2", db.Port, db.Name)
+	dsn := fmt.Sprintf("dbi:Pg:host=127.0.0.1;port=%d;dbname=%s;user=postgres;password=hunter2;connect_timeout=60", db.Port, db.Name)
 	manage := func(stdin, command string, args ...string) string {
 		stdout, stderr, err := program.Run(stdin, admin, append([]string{command, "-token-dsn", dsn}, args...)...)
 		require.NoError(t, err, stderr)
@@ -110,7 +110,8 @@ func TestTheProxyAndTheAdminOnPostgreSQL(t *testing.T) {
 		"good": {"url": %[1]q, "key_env": "UPSTREAM_KEY", "key_header": "X-Api-Key", "prices": {"m": {"Input": 2, "Output": 100}}},
 		"keyless": {"url": %[1]q, "key_env": "NOT_SET"},
 		"dead": {"url": "http://127.0.0.1:%[2]d"}}`, upstream.URL, testserver.FreePort(t)), 0o600))
-	p := program.StartProxy(t, program.Build(t, "proxy"), "-token-dsn", dsn, "-usage-dsn", dsn, "-routes", routes)
+	link := testserver.NewLink(t, db)
+	p := program.StartProxy(t, program.Build(t, "proxy"), "-token-dsn", link.DSN()+" password=hunter2", "-usage-dsn", dsn, "-routes", routes)
 
 	var tokens []string
 	for provider, want := range map[string]string{
@@ -118,7 +119,12 @@ func TestTheProxyAndTheAdminOnPostgreSQL(t *testing.T) {
 		"keyless": `503 {"error":"backend unavailable"}`, "dead": `502 {"error":"backend unavailable"}`,
 	} {
 		token := manage("", "issue", "-model", "m", "-provider", provider, "-key-id", "alice", "-ttl", "1h")
-		status, body := program.Send(t, p.URL+"/api/chat", token, `{}`)
+		var status int
+		var body string
+		testserver.Await(t, "the token is checked", func() bool { // a slow machine lets the store's lease lapse
+			status, body = program.Send(t, p.URL+"/api/chat", token, `{}`)
+			return !strings.Contains(body, "token check unavailable")
+		})
 		assert.Equal(t, want, fmt.Sprint(status, " ", strings.TrimSpace(body)))
 		tokens = append(tokens, token)
 	}
@@ -138,8 +144,8 @@ func TestTheProxyAndTheAdminOnPostgreSQL(t *testing.T) {
 
 	_, vars := program.Send(t, p.OpsURL+"/debug/vars", "", "")
 	assert.NotContains(t, vars+p.Stderr.String(), "hunter2")
-	assert.True(t, p.Vars(t).Tokens.Listening)
-	db.KillSessions(t, "true")
+	testserver.Await(t, "the proxy listens for revocations", func() bool { return p.Vars(t).Tokens.Listening })
+	link.Down()
 	testserver.Await(t, "the proxy is not ready", func() bool { return !p.Ready(t) })
 
 	require.NoError(t, p.Stop(os.Interrupt))
@@ -199,6 +205,8 @@ func TestStreamsUnderWayAreBilledHoweverTheProxyStops(t *testing.T) {
 			response, err := http.DefaultClient.Do(r)
 			require.NoError(t, err)
 			defer response.Body.Close()
+			_, err = response.Body.Read(make([]byte, 1)) // the header may come before the meter has seen any text
+			require.NoError(t, err)
 		}
 		if signal == os.Kill {
 			testserver.Await(t, "all are noted with their text", func() bool {

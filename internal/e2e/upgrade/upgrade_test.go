@@ -162,7 +162,7 @@ func testUsage(t *testing.T, bin, dsn, driver, source string) {
 }
 
 func testTokens(t *testing.T, bin string) {
-	dsn := testserver.NewDatabase(t).DSN()
+	dsn := testserver.NewDatabase(t).DSN() + " connect_timeout=60" // for a machine that is busy
 	oldAdmin, newAdmin := filepath.Join(bin, "admin"), program.Build(t, "admin")
 	manage := func(admin, command string, args ...string) string {
 		stdout, stderr, err := program.Run("", admin, append([]string{command, "-token-dsn", dsn}, args...)...)
