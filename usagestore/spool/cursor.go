@@ -2,17 +2,18 @@ package spool
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/tollgate/tollgate/usagestore/internal/disk"
 )
 
 // MaxLineBytes is the longest line that a [Reader] returns. A batch also ends
 // early once it holds this much.
-const MaxLineBytes = 4 << 20
+const MaxLineBytes = disk.MaxLineBytes
 
 // cursor is a position in a claimed file whose lock we hold.
 type cursor struct {
@@ -45,7 +46,7 @@ func (c *cursor) read(limit int) ([][]byte, error) {
 
 	var lines [][]byte
 	for len(lines) < limit && len(c.batch) < MaxLineBytes && c.returned < c.size {
-		line, length, err := c.readLine()
+		line, length, err := disk.ReadLine(c.in, &c.batch)
 		switch {
 		case err != nil:
 			return nil, err
@@ -55,32 +56,11 @@ func (c *cursor) read(limit int) ([][]byte, error) {
 			return nil, c.rejectLong(length)
 		}
 		c.returned += length
-		// An editor may add a byte order mark, and a crash a run of NULs.
-		line = bytes.Trim(line, " \t\r\n\x00\ufeff")
-		if len(line) > 0 {
+		if line = disk.TrimLine(line); len(line) > 0 {
 			lines = append(lines, line)
 		}
 	}
 	return lines, nil
-}
-
-// readLine returns the next line, or the start of a long one, and its whole length.
-func (c *cursor) readLine() (line []byte, length int64, err error) {
-	start := len(c.batch)
-	for {
-		part, err := c.in.ReadSlice('\n')
-		length += int64(len(part))
-		if length <= MaxLineBytes {
-			c.batch = append(c.batch, part...)
-		}
-		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
-		case errors.Is(err, io.EOF) && length > 0: // a last line needs no newline
-			return c.batch[start:], length, nil
-		default:
-			return c.batch[start:], length, err
-		}
-	}
 }
 
 func (c *cursor) rejectLong(length int64) error {
@@ -104,7 +84,7 @@ func (c *cursor) close() error {
 	var err error
 	switch c.consumed {
 	case c.size:
-		err = errors.Join(os.Remove(c.file.Name()), syncDir(c.dir.path))
+		err = errors.Join(os.Remove(c.file.Name()), disk.SyncDir(c.dir.path))
 	case 0:
 	default:
 		err = c.trim()
@@ -116,11 +96,11 @@ func (c *cursor) close() error {
 // the new one, each of them whole.
 func (c *cursor) trim() error {
 	path := filepath.Join(c.dir.path, temporaryName())
-	rest, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode) //nolint:gosec // our own name
+	rest, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, disk.FileMode) //nolint:gosec // our own name
 	if err != nil {
 		return err
 	}
-	shareWithGroup(path)
+	disk.ShareWithGroup(path)
 	_, err = io.Copy(rest, c.section(c.consumed, c.size))
 	err = errors.Join(err, rest.Sync(), rest.Close())
 	if err == nil {
@@ -129,5 +109,5 @@ func (c *cursor) trim() error {
 	if err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
-	return syncDir(c.dir.path)
+	return disk.SyncDir(c.dir.path)
 }

@@ -14,6 +14,8 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+
+	"github.com/tollgate/tollgate/usagestore/internal/disk"
 )
 
 // Dir is a spool directory. It is safe for concurrent use, and holds no file open.
@@ -28,7 +30,7 @@ type Dir struct {
 // hears of faults that have no caller to go to; nil means [slog.Default]. On a
 // system without flock the error is [errors.ErrUnsupported].
 func New(path string, logger *slog.Logger) (*Dir, error) {
-	if !haveFlock {
+	if !disk.HaveFlock {
 		return nil, fmt.Errorf("a spool needs flock, which %s lacks: %w", runtime.GOOS, errors.ErrUnsupported)
 	}
 	path, err := filepath.Abs(path)
@@ -39,7 +41,7 @@ func New(path string, logger *slog.Logger) (*Dir, error) {
 }
 
 // Create makes the directory and its parents, if they are missing.
-func (d *Dir) Create() error { return makeDir(d.path) }
+func (d *Dir) Create() error { return disk.MakeDir(d.path) }
 
 // Append adds lines, each ending in a newline, and returns once they are on disk.
 // If it fails, it has added none, and earlier lines are unharmed.
@@ -49,10 +51,10 @@ func (d *Dir) Append(lines []byte) error { return d.appendTo(d.path, bytes.NewRe
 func (d *Dir) Reject(lines []byte) error { return d.reject(bytes.NewReader(lines)) }
 
 func (d *Dir) reject(lines io.Reader) error {
-	if err := makeDir(d.rejected()); err != nil {
+	if err := disk.MakeDir(d.rejected()); err != nil {
 		return err
 	}
-	shareWithGroup(d.rejected())
+	disk.ShareWithGroup(d.rejected())
 	return d.appendTo(d.rejected(), lines)
 }
 
@@ -72,14 +74,12 @@ func (d *Dir) appendTo(dir string, lines io.Reader) (err error) {
 	if err != nil {
 		return err
 	}
-	if size > 0 { // end the half line that a crash may have left
-		last := make([]byte, 1)
-		if _, err := f.ReadAt(last, size-1); err != nil {
-			return err
-		}
-		if last[0] != '\n' {
-			lines = io.MultiReader(bytes.NewReader([]byte{'\n'}), lines)
-		}
+	torn, err := disk.Torn(f, size)
+	if err != nil {
+		return err
+	}
+	if torn {
+		lines = io.MultiReader(bytes.NewReader([]byte{'\n'}), lines)
 	}
 
 	_, err = io.Copy(f, lines)
@@ -87,7 +87,7 @@ func (d *Dir) appendTo(dir string, lines io.Reader) (err error) {
 		err = f.Sync()
 	}
 	if err == nil { // always: whoever made the file may have died before doing this
-		err = syncDir(dir)
+		err = disk.SyncDir(dir)
 	}
 	if err != nil {
 		return errors.Join(err, f.Truncate(size))
@@ -111,7 +111,7 @@ func (d *Dir) Restore() (moved int, err error) {
 			moved++
 		}
 	}
-	return moved, errors.Join(syncDir(d.path), syncDir(d.rejected()))
+	return moved, errors.Join(disk.SyncDir(d.path), disk.SyncDir(d.rejected()))
 }
 
 // Backlog measures the files in the spool, whoever owns them, but for rejected/.

@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/tollgate/tollgate/usagestore/internal/disk"
 )
 
 // syncDelay leaves half of the promised second for the sync itself.
@@ -89,7 +91,7 @@ func (j *Journal) syncNow() error {
 	if err := j.file.Sync(); err != nil {
 		return err
 	}
-	return syncDir(j.dir.path)
+	return disk.SyncDir(j.dir.path)
 }
 
 func (j *Journal) stopTimer() {

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/tollgate/tollgate/usagestore/internal/disk"
 )
 
 // Reader works through the files that nobody else holds, one batch of lines at a
@@ -104,7 +106,7 @@ func (r *Reader) scan() error {
 		r.claimed = append(r.claimed, path)
 	}
 	if err == nil && renamed {
-		return syncDir(r.dir.path)
+		return disk.SyncDir(r.dir.path)
 	}
 	return err
 }

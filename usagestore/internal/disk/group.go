@@ -1,6 +1,6 @@
 //go:build darwin || dragonfly || freebsd || linux || netbsd || openbsd
 
-package spool
+package disk
 
 import (
 	"io/fs"
@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-// shareWithGroup gives a new file or directory the group of its parent, and that group's
+// ShareWithGroup gives a new file or directory the group of its parent, and that group's
 // rights there, whatever the umask. If it cannot have that group, it stays private.
-func shareWithGroup(path string) {
+func ShareWithGroup(path string) {
 	const groupRights = 0o070
 	parent, err := os.Stat(filepath.Dir(path))
 	if err != nil || parent.Mode()&groupRights == 0 {
@@ -21,7 +21,7 @@ func shareWithGroup(path string) {
 	if err != nil || own.Mode()&fs.ModeSymlink != 0 {
 		return
 	}
-	mode := fileMode | parent.Mode()&0o060
+	mode := FileMode | parent.Mode()&0o060
 	if own.IsDir() {
 		mode = dirMode | parent.Mode()&(groupRights|fs.ModeSetgid)
 	}
