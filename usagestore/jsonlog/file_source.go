@@ -43,11 +43,10 @@ func (s *fileSource) measure(ctx context.Context, config Config) error {
 		return err
 	}
 	info, err := statRegular(s.file)
-	if err != nil {
-		return err
+	if err == nil {
+		s.size = info.Size()
 	}
-	s.size = info.Size()
-	return disk.Unlock(s.file)
+	return errors.Join(err, disk.Unlock(s.file))
 }
 
 func (s *fileSource) all(context.Context) iter.Seq2[task, error] {

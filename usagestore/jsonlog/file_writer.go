@@ -132,5 +132,6 @@ func (w *fileWriter) close() error {
 	if w.file = nil; f == nil {
 		return nil
 	}
+	_ = disk.Unlock(f) // a child process that is just starting has the descriptor too, and would keep the lock
 	return f.Close()
 }
