@@ -22,3 +22,15 @@ var UsagePostgreSQL string
 //
 //go:embed usage_events.sqlite.sql
 var UsageSQLite string
+
+// RollupsPostgreSQL adds, to a usage_events that may be in use, the tables and triggers that
+// make sums fast and let them outlive pruned rows. It is one transaction, and can be applied
+// again. Its first lines name the rights that a usage store needs on them.
+//
+//go:embed usage_rollups.postgresql.sql
+var RollupsPostgreSQL string
+
+// RollupsSQLite is the same for SQLite.
+//
+//go:embed usage_rollups.sqlite.sql
+var RollupsSQLite string

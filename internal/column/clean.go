@@ -25,7 +25,7 @@ func (t *Table[E]) Clean(e *E, remark *string) {
 	for i := range t.Columns {
 		c := &t.Columns[i]
 		value := event.Field(c.field)
-		if c.pointer {
+		if c.Pointer {
 			if value.IsNil() {
 				continue
 			}

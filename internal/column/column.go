@@ -32,10 +32,11 @@ type Column struct {
 	// Optional means that a table may lack the column and still take events. Its
 	// zero value is NULL.
 	Optional bool
+	// Pointer means that the field is one, and that nil stands for NULL.
+	Pointer bool
 
 	field    int // its index in the struct
 	maxBytes int
-	pointer  bool   // nil stands for NULL
 	jsonKey  string // `,"name":`
 }
 
@@ -68,11 +69,11 @@ func describe(field reflect.StructField) Column {
 		Optional: slices.Contains(tag, "optional"),
 		field:    field.Index[0],
 		maxBytes: maxTextBytes,
-		pointer:  field.Type.Kind() == reflect.Pointer,
+		Pointer:  field.Type.Kind() == reflect.Pointer,
 		jsonKey:  `,"` + tag[0] + `":`,
 	}
 	typ := field.Type
-	if c.pointer {
+	if c.Pointer {
 		typ = typ.Elem()
 	}
 	c.Kind = kinds[typ.Kind()]
@@ -117,6 +118,11 @@ func (t *Table[E]) Position(name string) (int, bool) {
 // Only returns the set that holds just the named column.
 func (t *Table[E]) Only(name string) Nulls { return 1 << t.Columns[t.positions[name]].field }
 
+// Address returns a pointer to the field of e for the column at a position.
+func (t *Table[E]) Address(e *E, position int) any {
+	return reflect.ValueOf(e).Elem().Field(t.Columns[position].field).Addr().Interface()
+}
+
 // Row gives the values of one event.
 type Row struct {
 	columns []Column
@@ -134,7 +140,7 @@ func (r *Row) Value(position int) (value reflect.Value, ok bool) {
 	c := &r.columns[position]
 	value = r.event.Field(c.field)
 	switch {
-	case c.pointer:
+	case c.Pointer:
 		value = value.Elem()
 	case c.Optional && value.IsZero():
 		return value, false

@@ -96,7 +96,7 @@ func (c *Column) set(field reflect.Value, raw jsontext.Value) bool {
 		text, _ = jsonstream.Unquote(raw) // invalid Unicode becomes U+FFFD
 	default:
 	}
-	if c.pointer {
+	if c.Pointer {
 		field.Set(reflect.New(field.Type().Elem()))
 		field = field.Elem()
 	}

@@ -76,6 +76,9 @@ func appendArray(dst []byte, rows []Row, position int) []byte {
 	return append(dst[:len(dst)-1], "}'"...)
 }
 
+// QuotePostgres returns a literal for a clean text.
+func QuotePostgres(text string) string { return "E'" + scalarEscaper.Replace(text) + "'" }
+
 // AppendTextArray writes clean texts, at least one, as a PostgreSQL array without a type.
 func AppendTextArray(dst []byte, texts []string) []byte {
 	dst = append(dst, "E'{"...)

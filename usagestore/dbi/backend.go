@@ -38,9 +38,9 @@ func (b Backend) canonical() Backend {
 func ShippedSchema(backend Backend) string {
 	switch backend.canonical() {
 	case SQLite:
-		return sql.UsageSQLite
+		return sql.UsageSQLite + "\n" + sql.RollupsSQLite
 	case PostgreSQL:
-		return sql.UsagePostgreSQL
+		return sql.UsagePostgreSQL + "\n" + sql.RollupsPostgreSQL
 	default:
 		return ""
 	}

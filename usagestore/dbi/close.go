@@ -16,7 +16,7 @@ func (s *Store) Disconnect(ctx context.Context) error {
 	if s.life.Err() != nil {
 		return err
 	}
-	err = errors.Join(err, s.replayer.Release(ctx))
+	err = errors.Join(err, s.replayer.Release(ctx), s.rollups.Pause(ctx))
 	s.db.Disconnect()
 	s.reader.pool.Disconnect()
 	return err
@@ -53,6 +53,7 @@ func (s *Store) logUnwritten() error {
 // shutDown ends the parts, each after those that use it.
 func (s *Store) shutDown(last writer.Flush) {
 	defer close(s.closed)
+	s.rollups.Close()
 	_, flushErr := last.Wait(context.Background())
 	if s.breaker.Allow() != nil {
 		s.end(ErrClosed) // a ReplaySpool that hangs must not hold up the replayer's Close

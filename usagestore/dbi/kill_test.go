@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -32,6 +33,8 @@ type childJob struct {
 	Tracked       bool // each event is that of a tracked request, which may take seconds
 	From, To      int  // the events to store, if it is not to be killed
 	Linger        bool // it exits only once its input ends
+	// PruneBefore has it prune and rebuild until it is killed, after it has printed a line.
+	PruneBefore time.Time
 }
 
 // runChild stores events until it is killed, and prints each acknowledged one's id.
@@ -50,6 +53,13 @@ func runChild(encoded string) {
 	}
 	if job.Tracked {
 		trackRequests(store)
+	}
+	for !job.PruneBefore.IsZero() {
+		fmt.Println("at work")
+		_, err := store.Prune(ctx, job.PruneBefore)
+		if err := errors.Join(err, store.Rebuild(ctx, nil)); err != nil {
+			log.Fatal(err)
+		}
 	}
 	if job.To > 0 {
 		storeAndClose(store, job)

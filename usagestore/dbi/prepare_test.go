@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/sql"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/dbi"
 )
@@ -25,7 +26,7 @@ func (db *database) indexes() int {
 func TestAnOlderTableGetsWhatItLacks(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
 		newer := regexp.MustCompile(`(?m)^ +requested_model .*\n|(?s:,\n +-- From here on.*?(\n\);))|^(CREATE INDEX|ALTER TABLE).*`)
-		db.exec(newer.ReplaceAllString(dbi.ShippedSchema(db.backend), "$1"),
+		db.exec(newer.ReplaceAllString(db.pick(sql.UsageSQLite, sql.UsagePostgreSQL), "$1"),
 			"INSERT INTO usage_events (created_at, model, total_tokens) VALUES ('2026-01-01T00:00:00Z', 'old', 5)")
 		require.Len(t, db.rows()[0], 22)
 

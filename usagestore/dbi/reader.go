@@ -2,13 +2,16 @@ package dbi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/breaker"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/query"
 	"github.com/tollgate/tollgate/usagestore/internal/report"
 )
 
@@ -49,17 +52,19 @@ func newReader(config Config, anyServer bool) (*Reader, error) {
 	return r, nil
 }
 
-// Report adds up the events that filter selects. It does not count those that are still
-// in a spool, and takes as long as ctx allows. After a failure to connect it leaves the
-// network alone for 1, 2, 4 and up to 60 seconds.
+var _ usagestore.Reader = (*Reader)(nil)
+
+// Report implements [usagestore.Reader], from one snapshot. Like the other reads, it does not
+// count the events that are still in a spool, and takes as long as ctx allows. After a failure to
+// connect it leaves the network alone for 1, 2, 4 and up to 60 seconds.
 func (r *Reader) Report(ctx context.Context, filter usagestore.Filter) (usagestore.Report, error) {
-	query, err := report.NewQuery(filter, r.pool.Dialect())
+	clean, err := report.CleanFilter(filter)
 	if err != nil {
 		return usagestore.Report{}, fmt.Errorf("dbi: %w", err)
 	}
 	var result usagestore.Report
 	err = r.read(ctx, func(ctx context.Context, tx database.Session) (err error) {
-		result, err = query.Run(ctx, tx)
+		result, err = query.Report(ctx, tx, r.pool.Dialect(), filter, clean)
 		return err
 	})
 	if err != nil {
@@ -69,18 +74,47 @@ func (r *Reader) Report(ctx context.Context, filter usagestore.Filter) (usagesto
 	return result, nil
 }
 
+// Summarize implements [usagestore.Reader], from one snapshot.
+func (r *Reader) Summarize(ctx context.Context, q usagestore.Query) (groups []usagestore.Group, err error) {
+	if q, err = report.CleanQuery(q); err != nil {
+		return nil, fmt.Errorf("dbi: %w", err)
+	}
+	err = r.read(ctx, func(ctx context.Context, tx database.Session) (err error) {
+		groups, err = query.Summarize(ctx, tx, r.pool.Dialect(), q)
+		return err
+	})
+	return groups, err
+}
+
+// Events implements [usagestore.Reader]. It reads a page at a time, and holds no connection or
+// snapshot in between, so a slow caller holds nobody up. It lists every event that was there when
+// it began, and that has not been deleted or dated anew since.
+func (r *Reader) Events(ctx context.Context, filter usagestore.Filter) iter.Seq2[usagestore.Event, error] {
+	snapshot := func(fn func(context.Context, database.Session) error) error { return r.read(ctx, fn) }
+	return report.Events(filter, func(clean usagestore.Filter, yield func(usagestore.Event) bool) error {
+		return query.Events(snapshot, r.pool.Dialect(), clean, yield)
+	})
+}
+
 // read runs fn on a snapshot, with one retry.
 func (r *Reader) read(ctx context.Context, fn func(context.Context, database.Session) error) error {
 	return whileOpen(ctx, r.life, func(ctx context.Context) error {
 		if err := r.breaker.AllowTrial(); err != nil {
 			return err
 		}
+		var pruned error // which is no failure of the database
 		err := database.Retry(ctx, r.pool, func() error {
-			return r.pool.Snapshot(ctx, func(tx database.Session) error { return fn(ctx, tx) })
+			return r.pool.Snapshot(ctx, func(tx database.Session) error {
+				err := fn(ctx, tx)
+				if errors.Is(err, usagestore.ErrPruned) {
+					pruned, err = err, nil
+				}
+				return err
+			})
 		})
 		if err == nil {
 			r.breaker.Succeed(breaker.Read)
-			return nil
+			return pruned
 		}
 		failure := database.Describe(err)
 		switch {

@@ -20,6 +20,7 @@ import (
 	"github.com/tollgate/tollgate/usagestore/internal/migrate"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
 	"github.com/tollgate/tollgate/usagestore/internal/replay"
+	"github.com/tollgate/tollgate/usagestore/internal/rollup"
 	"github.com/tollgate/tollgate/usagestore/internal/writer"
 	"github.com/tollgate/tollgate/usagestore/spool"
 )
@@ -40,6 +41,7 @@ type Store struct {
 	losses    *loss.Reporter
 	writer    *writer.Writer
 	replayer  *replay.Replayer
+	rollups   *rollup.Keeper
 	reader    *Reader
 
 	life context.Context // ends during Close, once the queue is empty
@@ -99,10 +101,13 @@ func newStore(config Config) (*Store, error) {
 	s.replayer = replay.New(replay.Config{
 		Committer: s.committer, Breaker: s.breaker, Sources: s.backlog.Sources(), Held: held, Lost: s.losses.Report, Logger: config.Logger,
 	})
+	s.rollups = rollup.NewKeeper(rollup.Config{
+		DB: s.db, Migrate: !config.DisableAutoMigrate, Timeout: config.WriteTimeout, Ready: s.takesEvents, Observe: s.observeRollups, Logger: config.Logger,
+	})
 	s.writer = writer.New(writer.Config{
 		Interval: config.FlushInterval, MaxQueued: config.MaxQueued, Timeout: config.WriteTimeout,
 		Commit: s.committer.Write, Outage: s.breaker.Allow, Backlog: s.backlog,
-		Lost: s.losses.Report, Settled: s.wakeReplay, Logger: config.Logger,
+		Lost: s.losses.Report, Settled: s.settled, Logger: config.Logger,
 	})
 	return s, nil
 }
@@ -121,6 +126,23 @@ func (s *Store) outageChanged(before, after breaker.State) {
 	s.replayer.Wake()
 }
 
+// takesEvents reports whether the database and the table did so when they were last used.
+func (s *Store) takesEvents() bool {
+	return s.schema.Prepared() && s.schema.Fault() == nil && s.breaker.Allow() == nil
+}
+
+// observeRollups passes on the one error of theirs that concerns the events too.
+func (s *Store) observeRollups(err error) {
+	if err != nil && database.Describe(err).Class == database.Replaced {
+		s.schema.Observe(err)
+	}
+}
+
+func (s *Store) settled() {
+	s.wakeReplay()
+	s.rollups.Wake()
+}
+
 // wakeReplay has the backlog replayed soon, if there may be one.
 func (s *Store) wakeReplay() {
 	if s.backlog.Durable() || s.backlog.Size().Held > 0 {
@@ -134,7 +156,7 @@ func (s *Store) wakeReplay() {
 // starts to replay.
 //
 // It waits for an index on a large table for at most [Config.WriteTimeout]. The build then
-// goes on in the background, until Close.
+// goes on in the background, until Close. It does not wait for the rollups to be built.
 func (s *Store) Prepare(ctx context.Context) error {
 	return whileOpen(ctx, s.life, func(ctx context.Context) error {
 		if err := errors.Join(s.schema.CheckScript(), s.backlog.Prepare()); err != nil {
@@ -144,7 +166,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 		if err != nil && (!s.backlog.Durable() || migrationFailed(err) || ctx.Err() != nil) {
 			return err
 		}
-		s.wakeReplay()
+		s.settled()
 		return nil
 	})
 }
@@ -163,6 +185,7 @@ func (s *Store) migrate(ctx context.Context) error {
 		return err
 	}
 	s.wakeReplay() // which need not wait for an index to be built
+	s.rollups.Install(ctx)
 	return s.schema.AwaitSecondStage(ctx, run)
 }
 
@@ -214,28 +237,6 @@ func (s *Store) Flush(ctx context.Context) (usagestore.FlushResult, error) {
 		s.losses.Wait(ctx)
 	}
 	return result, err
-}
-
-// Report implements [usagestore.UsageStore]. It flushes, and then is [Reader.Report]: it
-// has connections of its own, and its failure is no outage for writes.
-func (s *Store) Report(ctx context.Context, filter usagestore.Filter) (usagestore.Report, error) {
-	// A loss is for OnLost to hear of, and the end of ctx fails the read.
-	_, _ = s.writer.Flush().Wait(ctx)
-	// A SQLite file that is opened beside the WAL of the one that it replaced is corrupted.
-	err := s.db.CheckFiles(ctx)
-	s.schema.Observe(err)
-	if err != nil && ctx.Err() != nil {
-		return usagestore.Report{}, context.Cause(ctx)
-	}
-	var unprepared error
-	if !s.schema.Prepared() && s.breaker.AllowTrial() == nil {
-		unprepared = s.schema.Start().Writable(ctx)
-	}
-	report, err := s.reader.Report(ctx, filter)
-	if err != nil && unprepared != nil && migrationFailed(unprepared) {
-		err = fmt.Errorf("%w; %w", err, unprepared)
-	}
-	return report, err
 }
 
 // ReplayResult is the outcome of one batch of a replay.

@@ -4,12 +4,14 @@ package commit
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tollgate/tollgate/usagestore/internal/breaker"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/migrate"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
+	"github.com/tollgate/tollgate/usagestore/internal/rollup"
 )
 
 // Committer has no state of its own, and is safe for concurrent use.
@@ -32,6 +34,11 @@ func (c *Committer) Replay(ctx context.Context, records []*record.Record, rule r
 	return c.bisect(ctx, records, rule, false)
 }
 
+var errPruned = &database.Error{
+	Class: database.RowRefused,
+	Text:  "the event is older than the pruned horizon, and may be in the sums already; if it is not, store it again with Store",
+}
+
 // bisect commits what it can. When a row is refused, it halves the batch until that row
 // is alone.
 func (c *Committer) bisect(ctx context.Context, records []*record.Record, rule record.Rule, live bool) int {
@@ -41,7 +48,11 @@ func (c *Committer) bisect(ctx context.Context, records []*record.Record, rule r
 	added, err := c.commit(ctx, records, rule, live)
 	if err == nil {
 		for _, r := range records {
-			r.State, r.Err = record.Written, nil
+			if r.Pruned {
+				r.Err = errPruned
+			} else {
+				r.State, r.Err = record.Written, nil
+			}
 		}
 		return added
 	}
@@ -90,7 +101,10 @@ func (c *Committer) insert(ctx context.Context, records []*record.Record, rule r
 	if err != nil {
 		return 0, err
 	}
-	added, err := c.DB.Insert(ctx, columns, records, rule)
+	added, err := c.DB.Insert(ctx, columns, records, rule, func(ctx context.Context, tx database.Session, missing []*record.Record) ([]*record.Record, error) {
+		err := rollup.MarkPruned(ctx, tx, c.DB.Dialect(), missing, rule)
+		return slices.DeleteFunc(missing, func(r *record.Record) bool { return r.Pruned }), err
+	})
 	c.Schema.Observe(err)
 	return added, err
 }

@@ -18,8 +18,14 @@ type Writer interface {
 	CheckFiles(ctx context.Context) error
 	// Insert commits records in one transaction, and returns how many rows it added.
 	// Unless rule is NoRepeats, it first waits out any commit that is under way, in any
-	// process, and skips the records that the table has.
-	Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule) (int, error)
+	// process, and skips the records that the table has, and those that screen drops.
+	Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule, screen Screen) (int, error)
+	// Transact runs fn in a transaction that may write.
+	Transact(ctx context.Context, fn func(Session) error) error
+	// Derive runs read on a snapshot, without holding up any write, and then, if that says it is
+	// needed, write in a transaction on the same database. It may skip either if another process
+	// is at the same work.
+	Derive(ctx context.Context, read func(Session) (needed bool, err error), write func(Session) error) error
 	// Alter runs fn in a transaction, one process at a time. It fails rather than keep
 	// writers waiting behind a lock that it cannot get.
 	Alter(ctx context.Context, fn func(Session) error) error
@@ -27,6 +33,10 @@ type Writer interface {
 	// A backend that cannot do that returns [errors.ErrUnsupported].
 	BuildIndex(ctx context.Context, index Index) error
 }
+
+// Screen returns those of the records that are to be inserted, in the transaction whose search
+// has not found them.
+type Screen func(ctx context.Context, tx Session, missing []*record.Record) ([]*record.Record, error)
 
 // Pool is a set of connections. Those of a reader offer nothing more.
 type Pool interface {
@@ -43,6 +53,15 @@ type Session interface {
 	Exec(ctx context.Context, statement string) error
 	// Query scans each row into dest, and then calls each.
 	Query(ctx context.Context, statement string, args, dest []any, each func()) error
+	// InsertArrays inserts the rows whose columns are arrays, which are not empty. insert and
+	// onConflict are what precedes and follows the values.
+	InsertArrays(ctx context.Context, insert string, arrays []Array, onConflict string) error
+}
+
+// Array is the values of one column, in one of its two fields.
+type Array struct {
+	Numbers []int64
+	Texts   []string
 }
 
 // Index is an index on usage_events.
@@ -60,28 +79,6 @@ func (i Index) Create(how, name, table string) string {
 		how = "UNIQUE " + how
 	}
 	return "CREATE " + how + " IF NOT EXISTS " + name + " ON " + table + " " + i.Definition
-}
-
-// Dialect is the SQL that differs between the backends.
-type Dialect struct {
-	// Schema is the shipped script.
-	Schema string
-	// ListRelations gives the name of each table and index, and whether it is usable:
-	// an interrupted build leaves an index that is not.
-	ListRelations string
-	// ListColumns gives the name of each column of usage_events, and whether this role's
-	// inserts can fill it. That takes the right to insert into it or, for id, to use its
-	// sequence. An optional column must also be of a text type.
-	ListColumns string
-	// ColumnTypes are indexed by column.Kind.
-	ColumnTypes [6]string
-	// CreatedAtText is created_at as text that instant.Parse reads.
-	CreatedAtText string
-	// KeyAndModel groups by those two columns in the way that is fastest.
-	KeyAndModel string
-	// Since and Until return the conditions for the bounds of a time range, with a
-	// question mark for each of their arguments.
-	Since, Until func(time.Time) (condition string, args []string)
 }
 
 // Milliseconds returns d as a server's timeout, for which zero would mean none.

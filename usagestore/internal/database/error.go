@@ -41,6 +41,8 @@ type Error struct {
 	TimedOut bool
 	// LockBusy means that the work gave up waiting for a lock.
 	LockBusy bool
+	// Conflict means that the work was rolled back in favour of another transaction.
+	Conflict bool
 	// OutcomeUnknown means that the transaction may have committed all the same.
 	OutcomeUnknown bool
 }
@@ -75,9 +77,12 @@ func (e *Error) Is(target error) bool {
 }
 
 // Retryable reports whether a second attempt, on a new connection, may succeed.
-func (e *Error) Retryable() bool {
+func (e Error) Retryable() bool {
 	return e.Class == ConnectionLost || e.Class == Transient || e.Class == Replaced
 }
+
+// Permanent reports whether the database has turned a statement down for good.
+func (e Error) Permanent() bool { return e.Class == TableUnusable || e.Class == RowRefused }
 
 // Describe returns a copy of err, which must not be nil, as an Error. One that no
 // backend has classified counts as a lost connection.

@@ -128,7 +128,7 @@ func (m *Migrator) inspect(ctx context.Context, upgrade bool) (*table, error) {
 	switch {
 	case err == nil:
 		t.columns, t.fault = writable(present), faultOf(present)
-	case refused(err):
+	case database.Describe(err).Permanent():
 		m.config.Logger.Info("usage database: the table lacks optional columns that this role cannot add, so events go without them", "cause", err)
 	default:
 		m.Observe(err)
@@ -164,19 +164,13 @@ func (m *Migrator) finishSlowly(ctx context.Context, indexes []database.Index) e
 	return nil
 }
 
-// refused reports whether the database has turned DDL down for good.
-func refused(err error) bool {
-	class := database.Describe(err).Class
-	return class == database.TableUnusable || class == database.RowRefused
-}
-
 // migrationError makes sure that no event is blamed for a fault of the schema.
 func migrationError(err error) error {
 	if err == nil {
 		return nil
 	}
 	e := database.Describe(err)
-	if _, classified := errors.AsType[*database.Error](err); !classified || refused(err) {
+	if _, classified := errors.AsType[*database.Error](err); !classified || e.Permanent() {
 		e.Class, e.Text = database.MigrationFailed, "applying the usage schema: "+e.Text
 	}
 	e.OutcomeUnknown = false // of the DDL, and not of any event

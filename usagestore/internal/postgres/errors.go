@@ -9,9 +9,12 @@ import (
 )
 
 const (
-	queryCancelled     = "57014" // by statement_timeout, as a rule
-	lockNotAvailable   = "55P03"
-	tooManyConnections = "53300"
+	queryCancelled        = "57014" // by statement_timeout, as a rule
+	lockNotAvailable      = "55P03"
+	insufficientPrivilege = "42501"
+	tooManyConnections    = "53300"
+	serializationFailure  = "40001"
+	deadlockDetected      = "40P01"
 )
 
 // classes maps SQLSTATEs, and their first two characters, to what they mean for a
@@ -57,6 +60,7 @@ func (p *Pool) classify(err error) error {
 	e := database.NewError(classOf(answer), err, p.config.Source.Describe(err), p.config.Timeout)
 	e.TimedOut = e.TimedOut || answer != nil && answer.Code == queryCancelled
 	e.LockBusy = answer != nil && answer.Code == lockNotAvailable
+	e.Conflict = answer != nil && (answer.Code == serializationFailure || answer.Code == deadlockDetected)
 	e.OutcomeUnknown = inCommit && e.Retryable()
 	return e
 }

@@ -32,6 +32,7 @@ const (
 	writeLock     int64 = 0x746f6c6c67617431
 	migrationLock int64 = 0x746f6c6c67617432
 	indexLock     int64 = 0x746f6c6c67617433
+	deriveLock    int32 = 0x746f6c6c // with the hash of a schema
 )
 
 var (
@@ -50,8 +51,8 @@ type Writer struct {
 
 // NewWriter returns the connections for writes and migrations. It does not connect.
 func NewWriter(config Config) (*Writer, error) {
-	// One each for the queue, the replay and a ping, and two for building an index.
-	pool, err := newPool(config, 5)
+	// One each for the queue, the replay, a ping, a fold and a prune, and two for building an index.
+	pool, err := newPool(config, 7)
 	if err != nil {
 		return nil, err
 	}
@@ -63,13 +64,15 @@ func NewWriter(config Config) (*Writer, error) {
 func (*Writer) CheckFiles(context.Context) error { return nil }
 
 // Insert implements [database.Writer].
-func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule) (added int, err error) {
+func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule, screen database.Screen) (added int, err error) {
 	err = w.withConnection(ctx, func(conn *pgx.Conn) (err error) {
 		tx := transaction{conn.PgConn(), columns}
 		if rule == record.NoRepeats {
 			added, err = tx.insert(ctx, w.begin, records)
 		} else {
-			added, err = tx.insertMissing(ctx, w.begin, records, rule)
+			added, err = tx.insertMissing(ctx, w.begin, rule.Search(records), func(missing []*record.Record) ([]*record.Record, error) {
+				return screen(ctx, session{conn}, missing)
+			})
 		}
 		if err != nil {
 			return err
@@ -133,8 +136,8 @@ func (tx transaction) appendInsert(dst []byte, records []*record.Record) []byte 
 	return column.AppendSelect(dst, rows)
 }
 
-func (tx transaction) insertMissing(ctx context.Context, begin string, records []*record.Record, rule record.Rule) (int, error) {
-	search := rule.Search(records)
+func (tx transaction) insertMissing(ctx context.Context, begin string, search *record.Search, screen func([]*record.Record) ([]*record.Record, error)) (int, error) {
+	records := search.Missing() // all of them, so far
 	if len(search.Values) == 0 {
 		return tx.insert(ctx, begin, records)
 	}
@@ -155,7 +158,11 @@ func (tx transaction) insertMissing(ctx context.Context, begin string, records [
 		return 0, err
 	}
 
-	if missing := search.Missing(); len(missing) > 0 {
+	missing, err := screen(search.Missing())
+	if err != nil {
+		return 0, err
+	}
+	if len(missing) > 0 {
 		return tx.insert(ctx, "", missing)
 	}
 	return 0, tx.requireStandby(ctx, records[:1])

@@ -5,44 +5,16 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tollgate/tollgate/internal/column"
-	"github.com/tollgate/tollgate/internal/instant"
 	"github.com/tollgate/tollgate/internal/pgconnect"
-	"github.com/tollgate/tollgate/sql"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
-	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
-
-var optionalColumns = record.AllColumns.Without(func(c column.Column) bool { return !c.Optional })
-
-var dialect = database.Dialect{
-	Schema: sql.UsagePostgreSQL,
-	ListRelations: `SELECT relname::text, COALESCE(indisvalid, true)
-		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-		LEFT JOIN pg_catalog.pg_index ON indexrelid = c.oid WHERE nspname = current_schema()`,
-	ListColumns: `SELECT attname::text, CASE attname
-			WHEN 'id' THEN NOT EXISTS (SELECT FROM pg_catalog.pg_attrdef d
-				JOIN pg_catalog.pg_depend ON classid = d.tableoid AND objid = d.oid
-				JOIN pg_catalog.pg_sequence ON seqrelid = refobjid
-				WHERE adrelid = attrelid AND adnum = attnum
-				HAVING NOT bool_and(has_sequence_privilege(seqrelid, 'USAGE, UPDATE')))
-			ELSE has_column_privilege(attrelid, attnum, 'INSERT')
-				AND (typcategory = 'S' OR attname <> ALL (string_to_array('` + optionalColumns.Names() + `', ', ')))
-			END
-		FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
-		WHERE attrelid = to_regclass('usage_events') AND attnum > 0 AND NOT attisdropped`,
-	ColumnTypes:   column.PostgresTypes,
-	CreatedAtText: `to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')`,
-	KeyAndModel:   "api_key_id, model",
-	Since:         func(t time.Time) (string, []string) { return "created_at >= ?", []string{instant.Format(t)} },
-	Until:         func(t time.Time) (string, []string) { return "created_at < ?", []string{instant.Format(t)} },
-}
 
 // Config configures a [Pool] or a [Writer].
 type Config struct {
@@ -59,12 +31,18 @@ type Pool struct {
 	config Config
 	pool   *pgxpool.Pool
 	turns  chan struct{} // one for each connection; waiting for one is no failure to connect
+	// locksEvents means that a snapshot is of usage_events.
+	locksEvents bool
 }
 
 // NewReader returns the connections for reports. It does not connect.
 func NewReader(config Config) (*Pool, error) {
 	const concurrentReports = 3
-	return newPool(config, concurrentReports)
+	p, err := newPool(config, concurrentReports)
+	if err == nil {
+		p.locksEvents = true
+	}
+	return p, err
 }
 
 func newPool(config Config, size int32) (*Pool, error) {
@@ -125,13 +103,26 @@ func (p *Pool) Snapshot(ctx context.Context, fn func(database.Session) error) er
 		return p.classify(ctx.Err())
 	}
 	return p.withConnection(ctx, func(conn *pgx.Conn) error {
-		// JIT spends longer on compiling a report than it saves.
-		const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
-		if err := p.execQuickly(ctx, conn.PgConn(), begin); err != nil {
+		if err := p.beginSnapshot(ctx, conn.PgConn()); err != nil {
 			return err
 		}
 		return fn(session{conn})
 	})
+}
+
+func (p *Pool) beginSnapshot(ctx context.Context, conn *pgconn.PgConn) error {
+	// JIT spends longer on compiling a report than it saves.
+	const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
+	if err := p.execQuickly(ctx, conn, begin); err != nil || !p.locksEvents {
+		return err
+	}
+	// A snapshot from before a TRUNCATE would show the old sums beside an empty table. LOCK
+	// takes none, but needs a right on the whole table, which a query of its columns does not.
+	err := conn.Exec(ctx, "LOCK TABLE usage_events IN ACCESS SHARE MODE").Close()
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Code == insufficientPrivilege {
+		return p.execQuickly(ctx, conn, "ROLLBACK; "+begin)
+	}
+	return err
 }
 
 // Dialect implements [database.Pool].
@@ -144,16 +135,4 @@ func (p *Pool) Disconnect() { p.pool.Reset() }
 func (p *Pool) Close() error {
 	p.pool.Close()
 	return nil
-}
-
-type session struct{ conn *pgx.Conn }
-
-func (s session) Exec(ctx context.Context, statement string) error {
-	return s.conn.PgConn().Exec(ctx, statement).Close()
-}
-
-func (s session) Query(ctx context.Context, statement string, args, dest []any, each func()) error {
-	rows, _ := s.conn.Query(ctx, statement, args...) // rows has the error too
-	_, err := pgx.ForEachRow(rows, dest, func() error { each(); return nil })
-	return err
 }

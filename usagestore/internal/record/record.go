@@ -17,6 +17,9 @@ type Columns = *column.Table[usagestore.Event]
 // AllColumns has a column for every field of an event.
 var AllColumns Columns = column.Of[usagestore.Event]()
 
+// RequiredColumns are those that every table has.
+var RequiredColumns Columns = AllColumns.Without(func(c column.Column) bool { return c.Optional })
+
 var requestedModelColumn = AllColumns.Only("requested_model")
 
 // State is where a record has ended up.
@@ -39,6 +42,9 @@ type Record struct {
 	// Tracked means that the event's request was announced with
 	// [usagestore.Tracker], so that it is held in memory rather than lost.
 	Tracked bool
+
+	// Pruned means that it is not written, because its row may have been pruned.
+	Pruned bool
 
 	State State
 	// Err is why the record is not written.

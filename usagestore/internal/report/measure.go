@@ -3,6 +3,7 @@ package report
 import (
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/tollgate/tollgate/internal/column"
 	"github.com/tollgate/tollgate/usagestore"
@@ -49,6 +50,20 @@ const (
 	firstMeasure
 	Slots = firstMeasure + 12
 )
+
+// SlotsOf returns Requests, and the slots of the measures of some columns.
+func SlotsOf(columns ...string) []int {
+	slots := []int{Requests}
+	for _, m := range Measures {
+		if slices.Contains(columns, m.Column) {
+			slots = append(slots, m.Slot)
+			if m.Fraction {
+				slots = append(slots, m.Slot+1)
+			}
+		}
+	}
+	return slots
+}
 
 // Sums is the totals of some events in whole numbers.
 type Sums [Slots]int64

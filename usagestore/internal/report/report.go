@@ -60,6 +60,9 @@ func entries[Entry any](s *Summary, entry func(*usagestore.Group) Entry) []Entry
 	return list
 }
 
+// UsageSlots are those of [Sums] that a [usagestore.Usage] shows.
+var UsageSlots = SlotsOf("total_tokens", "audio_seconds", "documents", "pages", "cost_total_usd")
+
 func usageOf(g *usagestore.Group) usagestore.Usage {
 	return usagestore.Usage{
 		Requests: g.Requests, TotalTokens: g.TotalTokens, AudioSeconds: g.AudioSeconds,

@@ -1,42 +1,70 @@
 package sqlite
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tollgate/tollgate/internal/column"
 	"github.com/tollgate/tollgate/internal/instant"
+	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/sql"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 )
 
+const dated = `created_at GLOB '????-??-??T??:??:??*Z'`
+
 var dialect = database.Dialect{
 	Schema:        sql.UsageSQLite,
+	RollupSchema:  sql.RollupsSQLite,
 	ListRelations: `SELECT name, true FROM sqlite_master`,
 	ListColumns:   `SELECT name, true FROM pragma_table_info('usage_events')`,
 	ColumnTypes: [...]string{
 		column.Time: "TEXT", column.Text: "TEXT", column.Bool: "INTEGER",
 		column.Int32: "INTEGER", column.Int64: "INTEGER", column.Float: "REAL",
 	},
+	RollupSetup: `(SELECT
+		(4 = count(*) FILTER (WHERE name IN ('usage_rollups', 'usage_rollup_state', 'usage_changes', 'usage_pruned')))
+		+ 2 * (3 = count(*) FILTER (WHERE name GLOB 'usage_rollups_on_*' AND tbl_name = 'usage_events'))
+		+ (4 + 16) * count(*) FILTER (WHERE name = 'usage_pruned')
+		+ (8 + 32 + 64) * count(*) FILTER (WHERE name = 'usage_rollup_state')
+		FROM sqlite_master)`,
+	OneWriter: true,
+
+	Quote:     quote,
+	Unindexed: "+",
+	Below: func(name, root string) string {
+		from, to := keytree.Below(root)
+		return fmt.Sprintf("%s >= %s AND %[1]s < %[3]s", name, quote(from), quote(to))
+	},
+	Probe: func(table, condition string) string { return "CROSS JOIN " + table + " ON " + condition },
+	Trunc: func(expression string) string { return "CAST(" + expression + " AS INTEGER)" },
+
 	CreatedAtText: `CAST(created_at AS TEXT)`,
-	KeyAndModel:   "+api_key_id, +model", // a scan and a sort beat a walk along an index
 	Since:         since,
 	Until:         until,
+	// The fraction is cut off because unixepoch would round it. Division rounds towards zero,
+	// so it counts from the year 1.
+	Quarter: `(unixepoch(CASE WHEN ` + dated + ` THEN substr(created_at, 1, 16) ELSE created_at END) + 62135596800) / 900 * 900 - 62135596800`,
+	Dated:   dated,
 }
+
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
 // since and until compare instants by comparing their text, so that the index serves.
 // Text sorts as time does, except that "…:01Z" comes after "…:01.25Z".
-func since(t time.Time) (condition string, args []string) {
-	second := t.Format(instant.Second)
+func since(name string, t time.Time) string {
+	second := t.UTC().Format(instant.Second)
 	if t.Nanosecond() == 0 {
-		return "created_at >= ?", []string{second}
+		return fmt.Sprintf("%s >= '%s'", name, second)
 	}
-	return "created_at >= ? AND created_at <> ?", []string{instant.Format(t), second + "Z"}
+	return fmt.Sprintf("%s >= '%s' AND %[1]s <> '%[3]sZ'", name, instant.Format(t), second)
 }
 
-func until(t time.Time) (condition string, args []string) {
-	second := t.Format(instant.Second)
+func until(name string, t time.Time) string {
+	second := t.UTC().Format(instant.Second)
 	if t.Nanosecond() == 0 {
-		return "created_at < ?", []string{second}
+		return fmt.Sprintf("%s < '%s'", name, second)
 	}
-	return "created_at <= ? AND created_at NOT BETWEEN ? AND ?", []string{second + "Z", instant.Format(t), second + ".999999Z"}
+	return fmt.Sprintf("%s <= '%sZ' AND %[1]s NOT BETWEEN '%[3]s' AND '%[2]s.999999Z'", name, second, instant.Format(t))
 }

@@ -140,25 +140,3 @@ func (p *Pool) Disconnect() {
 
 // Close implements [database.Pool].
 func (p *Pool) Close() error { return p.db.Close() }
-
-type session struct{ tx *sql.Tx }
-
-func (s session) Exec(ctx context.Context, statement string) error {
-	_, err := s.tx.ExecContext(ctx, statement)
-	return err
-}
-
-func (s session) Query(ctx context.Context, statement string, args, dest []any, each func()) error {
-	rows, err := s.tx.QueryContext(ctx, statement, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(dest...); err != nil {
-			return err
-		}
-		each()
-	}
-	return rows.Err()
-}

@@ -27,6 +27,7 @@ const largeInsert = 100
 // Writer implements [database.Writer].
 type Writer struct {
 	*Pool
+	beside *Pool                 // reads while the connection writes
 	opened atomic.Pointer[files] // by the latest connection
 	// unreported means that files were abandoned, and no statement has failed for it yet.
 	unreported atomic.Bool
@@ -55,6 +56,9 @@ func NewWriter(config Config) (*Writer, error) {
 	}
 	pool.db.SetMaxOpenConns(1)
 	w.Pool = pool
+	if w.beside, err = NewReader(config); err != nil {
+		return nil, err
+	}
 
 	life, stop := context.WithCancel(context.Background())
 	w.stopWatching = stop
@@ -148,7 +152,7 @@ func (w *Writer) exclusively(ctx context.Context, fn func() error) error {
 
 // Insert implements [database.Writer]. It needs no lock of its own: the transaction
 // begins by taking SQLite's.
-func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule) (int, error) {
+func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*record.Record, rule record.Rule, screen database.Screen) (int, error) {
 	err := w.exclusively(ctx, func() error {
 		if err := w.prepare(ctx, columns); err != nil {
 			return err
@@ -159,6 +163,9 @@ func (w *Writer) Insert(ctx context.Context, columns record.Columns, records []*
 			}
 			if rule != record.NoRepeats {
 				records, err = missing(ctx, session{tx}, rule.Search(records))
+				if err == nil {
+					records, err = screen(ctx, session{tx}, records)
+				}
 			}
 			if err == nil {
 				err = w.inserter.insert(tx, records)
@@ -200,12 +207,7 @@ func (w *Writer) Snapshot(ctx context.Context, fn func(database.Session) error) 
 
 // Alter implements [database.Writer].
 func (w *Writer) Alter(ctx context.Context, fn func(database.Session) error) error {
-	return w.exclusively(ctx, func() error {
-		if w.usesMovedFiles() {
-			return errReplaced
-		}
-		return w.transact(ctx, nil, func(tx *sql.Tx) error { return fn(session{tx}) })
-	})
+	return w.Transact(ctx, fn)
 }
 
 // BuildIndex implements [database.Writer]. SQLite builds an index only under its write lock.
@@ -224,5 +226,5 @@ func (w *Writer) Close() error {
 	w.stopWatching()
 	w.watcher.Wait()
 	_ = w.CheckFiles(context.Background()) // it saves the WAL of a file that has been renamed
-	return w.Pool.Close()
+	return errors.Join(w.beside.Close(), w.Pool.Close())
 }

@@ -1,0 +1,204 @@
+-- Rollups: sums over usage_events, which make reports and budgets fast, and which
+-- outlive pruned rows. Apply this after usage_events.postgresql.sql, as the table's
+-- owner, on PostgreSQL 14 or later. Writers need no new right. A usage store fills
+-- the rollups in the background, if its role has these:
+--
+--   GRANT SELECT, INSERT, UPDATE, DELETE
+--       ON usage_rollups, usage_rollup_state, usage_changes, usage_pruned TO <role>;
+--
+-- The script is a single statement, and so one transaction however it is run. It can be
+-- applied again, and then sets up the partitions that have been added since.
+
+DO $script$
+DECLARE
+    events       CONSTANT regclass := 'usage_events';
+    callers_path CONSTANT text := current_setting('search_path');
+    callers_wait CONSTANT text := current_setting('lock_timeout');
+    give_up_at   CONSTANT timestamptz := clock_timestamp() + '1 minute';
+
+    -- Appends the sums of the rows in %2$s to usage_changes, with the sign %1$s. It takes
+    -- any row, since it must never fail a write.
+    record_changes CONSTANT text := $sql$
+        INSERT INTO usage_changes (quarter, api_key_id, model, requested_model, provider, ok, last_id,
+            requests, failures, input_tokens, output_tokens, total_tokens, cached_tokens, cache_write_tokens,
+            tool_calls, documents, pages, audio_seconds_milli, audio_seconds_pico, cost_total_usd_milli, cost_total_usd_pico)
+        SELECT date_part('epoch', quarter), api_key_id, model, requested_model, provider, ok::int, max(id),
+            %1$s count(*), %1$s count(*) * (NOT ok)::int,
+            %1$s sum(input_tokens::bigint), %1$s sum(output_tokens::bigint), %1$s sum(total_tokens::bigint),
+            %1$s sum(cached_tokens::bigint), %1$s sum(cache_write_tokens::bigint),
+            %1$s sum(tool_calls::bigint), %1$s sum(documents::bigint), %1$s sum(pages::bigint),
+            %1$s sum(trunc(audio)::bigint), %1$s sum(round((audio - trunc(audio)) * 1e9)::bigint),
+            %1$s sum(trunc(cost)::bigint), %1$s sum(round((cost - trunc(cost)) * 1e9)::bigint)
+        FROM (SELECT id, input_tokens, output_tokens, total_tokens, cached_tokens, cache_write_tokens, tool_calls, documents, pages,
+                api_key_id::text COLLATE "C", model::text COLLATE "C", requested_model::text COLLATE "C", provider::text COLLATE "C",
+                ok IS TRUE AS ok,
+                CASE WHEN created_at >= '0001-01-01 00:00Z' AND created_at < '10000-01-01 00:00Z'
+                    THEN date_bin('15 minutes', created_at, '0001-01-01 00:00Z') END AS quarter,
+                CASE WHEN abs(audio_seconds) <= 1e12 THEN audio_seconds::float8 * 1e3 END AS audio,
+                CASE WHEN abs(cost_total_usd) <= 1e12 THEN cost_total_usd::float8 * 1e3 END AS cost
+            FROM %2$s) AS changed
+        GROUP BY quarter, api_key_id, model, requested_model, provider, ok;
+    $sql$;
+    added   CONSTANT text := format(record_changes, '', 'new_rows');
+    removed CONSTANT text := format(record_changes, '-', 'old_rows');
+
+    tables    regclass[];
+    unwatched regclass[];
+    target    regclass;
+    handler   record;
+    has_rows  boolean;
+BEGIN
+
+PERFORM pg_advisory_xact_lock(hashtext('tollgate: usage rollups'));
+-- Everything goes into the schema of usage_events. The functions keep this path.
+PERFORM set_config('search_path', relnamespace::regnamespace || ', pg_temp', true) FROM pg_class WHERE oid = events;
+
+tables := ARRAY(WITH RECURSIVE tree (id) AS (
+    SELECT events::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree);
+IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (tables) AND (relkind NOT IN ('r', 'p') OR relispartition = (oid = events))) THEN
+    RAISE EXCEPTION 'rollups need usage_events to be a table, whose partitions, if any, are declarative and local';
+END IF;
+unwatched := ARRAY(SELECT id FROM unnest(tables) AS id
+    WHERE 4 > (SELECT count(*) FROM pg_trigger WHERE tgrelid = id AND tgname LIKE 'usage\_rollups\_on\_%'));
+
+IF to_regclass('usage_rollups') IS NULL OR to_regclass('usage_rollup_state') IS NULL
+    OR to_regclass('usage_changes') IS NULL OR to_regclass('usage_pruned') IS NULL
+THEN
+    unwatched := tables;
+ELSIF unwatched = '{}' THEN -- no lock is taken, and no right is needed
+    PERFORM set_config('search_path', callers_path, true);
+    RETURN;
+END IF;
+
+-- A row sums the events of one bucket of time that agree in their names and outcome.
+-- Money and seconds are whole numbers: thousandths, and the rest in units of 10^-12.
+CREATE TABLE IF NOT EXISTS usage_rollups (
+    span                 smallint NOT NULL, -- 1 quarter hour, 2 hour, 3 day, 4 month, 5 all time; in UTC
+    depth                smallint NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys
+    bucket               bigint NOT NULL,   -- its start, in seconds since 1970
+    series               bigint NOT NULL,   -- a hash of the names and the outcome
+    last_id              bigint NOT NULL,   -- no event here has a higher id
+    requests             bigint NOT NULL,
+    failures             bigint NOT NULL,
+    input_tokens         bigint NOT NULL,
+    output_tokens        bigint NOT NULL,
+    total_tokens         bigint NOT NULL,
+    cached_tokens        bigint NOT NULL,
+    cache_write_tokens   bigint NOT NULL,
+    tool_calls           bigint NOT NULL,
+    documents            bigint NOT NULL,
+    pages                bigint NOT NULL,
+    audio_seconds_milli  bigint NOT NULL,
+    audio_seconds_pico   bigint NOT NULL,
+    cost_total_usd_milli bigint NOT NULL,
+    cost_total_usd_pico  bigint NOT NULL,
+    ok                   smallint NOT NULL,
+    api_key_id           text COLLATE "C" NOT NULL,
+    key_tail             text COLLATE "C" NOT NULL, -- the rest of a key id that is too long for an index
+    model                text COLLATE "C" NOT NULL,
+    requested_model      text COLLATE "C" NOT NULL,
+    provider             text COLLATE "C" NOT NULL,
+    PRIMARY KEY (span, depth, bucket, api_key_id, series)
+) WITH (fillfactor = 90);
+
+-- The same for the rows that Prune has deleted. Unlike usage_rollups, it cannot be rebuilt.
+CREATE TABLE IF NOT EXISTS usage_pruned (LIKE usage_rollups INCLUDING ALL);
+
+-- What the triggers have seen, until a store folds it into usage_rollups. Writers only
+-- append to it, so they never wait for each other.
+CREATE TABLE IF NOT EXISTS usage_changes (
+    change_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    quarter bigint, last_id bigint, requests bigint, failures bigint, ok smallint,
+    api_key_id text COLLATE "C", model text COLLATE "C", requested_model text COLLATE "C", provider text COLLATE "C",
+    input_tokens numeric, output_tokens numeric, total_tokens numeric, cached_tokens numeric, cache_write_tokens numeric,
+    tool_calls numeric, documents numeric, pages numeric,
+    audio_seconds_milli numeric, audio_seconds_pico numeric, cost_total_usd_milli numeric, cost_total_usd_pico numeric
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+CREATE TABLE IF NOT EXISTS usage_rollup_state (
+    only_row      smallint PRIMARY KEY DEFAULT 1 CHECK (only_row = 1),
+    version       bigint NOT NULL DEFAULT 0,   -- grows with every change to usage_rollups
+    stale         smallint NOT NULL DEFAULT 1, -- 1: usage_rollups is to be cleared and built again
+    since         bigint NOT NULL DEFAULT 0,   -- it has the events from this second on,
+    last_id       bigint NOT NULL DEFAULT 0,   -- and up to this id
+    watched_id    bigint NOT NULL DEFAULT 0,   -- for SQLite
+    pruned_before bigint NOT NULL DEFAULT 0,   -- the end of the last day that has pruned rows
+    pruned_rows   bigint NOT NULL DEFAULT 0
+);
+-- A role that cannot read usage_pruned must still learn that a total would lack its rows.
+GRANT SELECT ON usage_rollup_state TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION usage_rollups_drop_empty() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    DELETE FROM usage_rollups
+    WHERE (span, depth, bucket, api_key_id, series) = (NEW.span, NEW.depth, NEW.bucket, NEW.api_key_id, NEW.series);
+    RETURN NULL;
+END
+$$;
+CREATE OR REPLACE TRIGGER usage_rollups_drop_empty AFTER INSERT OR UPDATE ON usage_rollups
+    FOR EACH ROW WHEN (NEW.requests = 0) EXECUTE FUNCTION usage_rollups_drop_empty();
+
+-- Fails now, and not in somebody's write, if usage_events lacks a column.
+EXECUTE format(record_changes, '', '(SELECT * FROM usage_events LIMIT 0) AS nothing');
+
+-- Writers queue up behind a request for this lock. So each request is given up after a moment,
+-- and made again after they have had their turn, unless the caller has a timeout of its own.
+IF callers_wait = '0' THEN
+    SET LOCAL lock_timeout = '100ms';
+END IF;
+LOOP
+    BEGIN
+        LOCK usage_events IN SHARE ROW EXCLUSIVE MODE;
+        EXIT;
+    EXCEPTION WHEN lock_not_available THEN
+        IF callers_wait <> '0' OR clock_timestamp() > give_up_at THEN
+            RAISE;
+        END IF;
+        PERFORM pg_sleep(0.9);
+    END;
+END LOOP;
+
+FOR handler IN SELECT * FROM (VALUES
+    ('insert', 'REFERENCING NEW TABLE AS new_rows', added),
+    ('update', 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows', removed || added),
+    ('delete', 'REFERENCING OLD TABLE AS old_rows', removed),
+    ('truncate', '', $sql$
+        UPDATE usage_rollup_state SET stale = 1, version = version + 1;
+        IF TG_RELID = to_regclass('usage_events') THEN -- and not just a partition
+            DELETE FROM usage_pruned;
+            UPDATE usage_rollup_state SET pruned_before = 0, pruned_rows = 0;
+        END IF;
+    $sql$)
+) AS handlers (operation, transition, action) LOOP
+    -- A table keeps its triggers when it is renamed or detached, and is then none of our business.
+    EXECUTE format($sql$
+        CREATE OR REPLACE FUNCTION usage_rollups_on_%1$s() RETURNS trigger
+        LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+        BEGIN
+            IF COALESCE(pg_partition_root(TG_RELID), TG_RELID::regclass) = to_regclass('usage_events') THEN
+                %2$s
+            END IF;
+            RETURN NULL;
+        END
+        $$;
+        REVOKE ALL ON FUNCTION usage_rollups_on_%1$s FROM PUBLIC
+    $sql$, handler.operation, handler.action);
+
+    -- A statement fires the triggers of the table that it names, and of no other.
+    FOREACH target IN ARRAY unwatched LOOP
+        EXECUTE format('CREATE OR REPLACE TRIGGER usage_rollups_on_%1$s AFTER %1$s ON %2$s %3$s
+            FOR EACH STATEMENT EXECUTE FUNCTION usage_rollups_on_%1$s()', handler.operation, target, handler.transition);
+    END LOOP;
+END LOOP;
+
+-- Nobody knows what has been written to a table while it had no triggers.
+INSERT INTO usage_rollup_state DEFAULT VALUES ON CONFLICT DO NOTHING;
+FOREACH target IN ARRAY unwatched LOOP
+    has_rows := target = events OR pg_relation_size(target) > 0;
+    UPDATE usage_rollup_state SET stale = 1, version = version + 1 WHERE has_rows;
+END LOOP;
+
+PERFORM set_config('search_path', callers_path, true), set_config('lock_timeout', callers_wait, true);
+
+END
+$script$;

@@ -1,0 +1,69 @@
+package database
+
+import (
+	"time"
+)
+
+// Dialect is the SQL that differs between the backends.
+type Dialect struct {
+	// Schema and RollupSchema are the shipped scripts.
+	Schema, RollupSchema string
+	// ListRelations gives the name of each table and index, and whether it is usable:
+	// an interrupted build leaves an index that is not.
+	ListRelations string
+	// ListColumns gives the name of each column of usage_events, and whether this role's
+	// inserts can fill it. That takes the right to insert into it or, for id, to use its
+	// sequence. An optional column must also be of a text type.
+	ListColumns string
+	// ColumnTypes are indexed by column.Kind.
+	ColumnTypes [6]string
+	// RollupSetup is an expression for the [Setup] of the database.
+	RollupSetup string
+
+	// OneWriter means that transactions write one at a time. Ids are then committed in order,
+	// and a long write holds up every other.
+	OneWriter bool
+
+	// Quote returns a literal for clean text.
+	Quote func(text string) string
+	// Unindexed, in front of a column, keeps the planner from using that column's index. It is
+	// empty for a planner that has the statistics to choose by itself.
+	Unindexed string
+	// Below returns the condition that a column has a key id below root.
+	Below func(column, root string) string
+	// Probe returns a join that looks up the rows of a table that meet condition, through an
+	// index, for each row of what precedes it.
+	Probe func(table, condition string) string
+	// Trunc returns the whole part of a float, as a float or an integer.
+	Trunc func(expression string) string
+
+	// CreatedAtText is created_at as text that instant.Parse reads, and that the database
+	// compares with that column.
+	CreatedAtText string
+	// Since and Until return the conditions for the bounds of a time range on a column.
+	Since, Until func(column string, t time.Time) string
+	// Quarter is the start of the quarter hour of created_at, in seconds since 1970, or NULL.
+	Quarter string
+	// Dated is the condition that Since and Until agree with Quarter on where a row lies.
+	Dated string
+}
+
+// Setup says how far the rollups are set up, and what this role may do with them.
+type Setup int
+
+// The bits of a Setup. The dialects' SQL has their values.
+const (
+	// Installed means that the tables exist, and Watched that every trigger does.
+	Installed Setup = 1 << iota
+	Watched
+	// HasPruned means that usage_pruned may have rows.
+	HasPruned
+	// These are rights. A role that a row policy limits has only the first.
+	ReadsState
+	ReadsPruned
+	ReadsRollups
+	WritesRollups
+)
+
+// Has reports whether s has all the bits of want.
+func (s Setup) Has(want Setup) bool { return s&want == want }

@@ -1,0 +1,75 @@
+package postgres
+
+import (
+	"time"
+
+	"github.com/tollgate/tollgate/internal/column"
+	"github.com/tollgate/tollgate/internal/instant"
+	"github.com/tollgate/tollgate/sql"
+	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/record"
+)
+
+var optionalColumns = record.AllColumns.Without(func(c column.Column) bool { return !c.Optional })
+
+const dated = `created_at >= '0001-01-01 00:00Z' AND created_at < '10000-01-01 00:00Z'`
+
+var dialect = database.Dialect{
+	Schema:       sql.UsagePostgreSQL,
+	RollupSchema: sql.RollupsPostgreSQL,
+	ListRelations: `SELECT relname::text, COALESCE(indisvalid, true)
+		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+		LEFT JOIN pg_catalog.pg_index ON indexrelid = c.oid WHERE nspname = current_schema()`,
+	ListColumns: `SELECT attname::text, CASE attname
+			WHEN 'id' THEN NOT EXISTS (SELECT FROM pg_catalog.pg_attrdef d
+				JOIN pg_catalog.pg_depend ON classid = d.tableoid AND objid = d.oid
+				JOIN pg_catalog.pg_sequence ON seqrelid = refobjid
+				WHERE adrelid = attrelid AND adnum = attnum
+				HAVING NOT bool_and(has_sequence_privilege(seqrelid, 'USAGE, UPDATE')))
+			ELSE has_column_privilege(attrelid, attnum, 'INSERT')
+				AND (typcategory = 'S' OR attname <> ALL (string_to_array('` + optionalColumns.Names() + `', ', ')))
+			END
+		FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
+		WHERE attrelid = to_regclass('usage_events') AND attnum > 0 AND NOT attisdropped`,
+	ColumnTypes: column.PostgresTypes,
+	RollupSetup: rollupSetup,
+
+	Quote: column.QuotePostgres,
+	Below: func(name, root string) string {
+		return "starts_with(" + name + ", " + column.QuotePostgres(root+"/") + ")"
+	},
+	Probe: func(table, condition string) string { // OFFSET keeps the planner from making another join of it
+		return "CROSS JOIN LATERAL (SELECT * FROM " + table + " WHERE " + condition + " OFFSET 0) AS probed"
+	},
+	Trunc: func(expression string) string { return "trunc(" + expression + ")" },
+
+	CreatedAtText: `COALESCE(to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), created_at::text)`,
+	Since:         func(name string, t time.Time) string { return name + " >= '" + instant.Format(t) + "'" },
+	Until:         func(name string, t time.Time) string { return name + " < '" + instant.Format(t) + "'" },
+	Quarter:       `CASE WHEN ` + dated + ` THEN date_part('epoch', date_bin('15 minutes', created_at, '0001-01-01 00:00Z'))::bigint END`,
+	Dated:         dated,
+}
+
+// rollupSetup looks for the tables beside usage_events: others on the search path belong to
+// another usage_events. A partition needs its triggers only once it has had a row.
+const rollupSetup = `COALESCE((SELECT
+		(count(*) = 4)::int
+		+ 2 * (NOT EXISTS (
+			SELECT FROM (SELECT e.oid UNION ALL SELECT relid FROM pg_partition_tree(e.oid) WHERE pg_relation_size(relid) > 0) AS t
+			WHERE 4 > (SELECT count(*) FROM pg_catalog.pg_trigger
+				WHERE tgrelid = t.oid AND tgname LIKE 'usage_rollups_on_%' AND tgenabled IN ('O', 'A'))))::int
+		+ 4 * bool_or(c.relname = 'usage_pruned' AND pg_relation_size(c.oid) > 0)::int
+		+ 8 * bool_or(c.relname = 'usage_rollup_state' AND has_table_privilege(c.oid, 'SELECT'))::int
+		+ CASE WHEN row_security_active(e.oid) THEN 0 ELSE
+			16 * bool_or(c.relname = 'usage_pruned' AND has_table_privilege(c.oid, 'SELECT'))::int
+			+ 32 * bool_and(c.relname = 'usage_pruned' OR has_table_privilege(c.oid, 'SELECT'))::int
+			+ 64 * bool_and(CASE c.relname
+				WHEN 'usage_pruned' THEN true
+				WHEN 'usage_rollup_state' THEN has_table_privilege(c.oid, 'UPDATE')
+				WHEN 'usage_changes' THEN has_table_privilege(c.oid, 'DELETE')
+				ELSE has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE')
+			END)::int
+		END
+	FROM pg_catalog.pg_class e JOIN pg_catalog.pg_class c USING (relnamespace)
+	WHERE e.oid = to_regclass('usage_events') AND c.relname IN ('usage_rollups', 'usage_rollup_state', 'usage_changes', 'usage_pruned')
+	GROUP BY e.oid), 0)`

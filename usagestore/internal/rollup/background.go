@@ -1,0 +1,166 @@
+package rollup
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tollgate/tollgate/internal/await"
+	"github.com/tollgate/tollgate/usagestore/internal/database"
+)
+
+const (
+	// While there are changes, folds are busyInterval apart. Then the wait doubles, up to
+	// idleInterval, until this process writes. Sums are right meanwhile, and only a little slower.
+	busyInterval = time.Second
+	idleInterval = 30 * time.Second
+	// refusalInterval is how long a script that was turned down is not tried again.
+	refusalInterval = 10 * time.Minute
+)
+
+// background is the goroutine of a [Keeper].
+type background struct {
+	start  sync.Once
+	wake   chan struct{}
+	paused atomic.Bool
+	done   chan struct{} // closed when the goroutine has ended, or will never start
+	life   context.Context
+	end    context.CancelFunc
+
+	// These are the goroutine's own.
+	timeout time.Duration // of a fold; it grows for a quarter hour with very many events
+	warned  string        // the last trouble that was logged
+}
+
+func (b *background) init() {
+	b.wake, b.done, b.timeout = make(chan struct{}, 1), make(chan struct{}), 30*time.Second
+	b.life, b.end = context.WithCancel(context.Background())
+}
+
+// Resume starts the background, or ends its pause.
+func (k *Keeper) Resume() {
+	k.start.Do(func() { go k.run() })
+	k.paused.Store(false)
+}
+
+// Wake is Resume, and has a fold follow soon, because this process has written.
+func (k *Keeper) Wake() {
+	k.Resume()
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Pause leaves the database alone until it is resumed, once the fold under way has ended.
+func (k *Keeper) Pause(ctx context.Context) error {
+	k.paused.Store(true)
+	return k.withTurn(ctx, func() error { return nil })
+}
+
+// Close ends the goroutine, and waits for it. A fold that it cuts off is rolled back.
+func (k *Keeper) Close() {
+	k.end()
+	k.start.Do(func() { close(k.done) })
+	<-k.done
+}
+
+func (k *Keeper) run() {
+	defer close(k.done)
+	for wait := busyInterval; ; {
+		select {
+		case <-k.wake:
+		case <-time.After(wait - busyInterval):
+		case <-k.life.Done():
+			return
+		}
+		if !await.Sleep(k.life, busyInterval) {
+			return
+		}
+
+		worked, err := k.foldWhileBehind()
+		if worked {
+			wait = busyInterval
+		} else {
+			wait = min(2*wait, idleInterval)
+		}
+		if err != nil { // this process's writes are no reason to try again sooner
+			await.Sleep(k.life, wait-busyInterval)
+		}
+	}
+}
+
+// foldWhileBehind reports whether anybody had work.
+func (k *Keeper) foldWhileBehind() (worked bool, err error) {
+	for !k.paused.Load() && k.config.Ready() {
+		f, err := k.stepInTime()
+		switch {
+		case err != nil:
+			return false, k.report(err)
+		case f.before == nil: // another process is folding
+			return true, nil
+		case !f.before.maintainable():
+			return false, k.mend(f.before.Setup)
+		}
+		k.warned, worked = "", worked || f.written
+		if !f.more || !f.written {
+			break
+		}
+	}
+	return worked, nil
+}
+
+func (k *Keeper) stepInTime() (*fold, error) {
+	ctx, cancel := context.WithTimeout(k.life, k.timeout)
+	defer cancel()
+	f, err := k.step(ctx)
+	if ctx.Err() != nil {
+		k.timeout = min(2*k.timeout, time.Hour)
+	}
+	return f, err
+}
+
+// report logs a failure that will not pass by itself. An outage is for the writer to log.
+func (k *Keeper) report(err error) error {
+	failure := database.Describe(err)
+	if failure.Conflict {
+		return nil
+	}
+	if failure.Permanent() {
+		k.warnOnce("usage database: the rollups cannot be updated, so sums get slower", failure.Text)
+	}
+	return err
+}
+
+// mend creates what is missing, or says why the rollups are of no use. It always fails, so
+// that the next look at them comes later.
+func (k *Keeper) mend(setup database.Setup) error {
+	switch {
+	case setup.Has(database.Installed | database.Watched):
+		k.warnOnce("usage database: this role cannot update the rollups, so another must",
+			"it lacks the rights that usage_rollups.postgresql.sql lists, or is under a row policy")
+	case k.config.Migrate:
+		ctx, cancel := context.WithTimeout(k.life, k.timeout)
+		defer cancel()
+		_ = k.withTurn(ctx, func() error {
+			if !k.refusedAt.IsZero() && time.Since(k.refusedAt) < refusalInterval {
+				return nil
+			}
+			return k.install(ctx)
+		})
+	case setup.Has(database.Installed):
+		k.warnOnce("usage database: sums read the whole table until the script usage_rollups is applied again",
+			"usage_events or one of its partitions lacks a trigger")
+	}
+	return errNotSetUp
+}
+
+var errNotSetUp = &database.Error{Class: database.TableUnusable, Text: "the rollups are not set up"}
+
+func (k *Keeper) warnOnce(message, cause string) {
+	if k.warned != message {
+		k.warned = message
+		k.config.Logger.Warn(message, "cause", cause)
+	}
+}

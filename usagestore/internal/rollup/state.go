@@ -1,0 +1,117 @@
+package rollup
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/relation"
+)
+
+// The bounds of what the rollups can cover.
+const (
+	allTimes = relation.Undated
+	noTimes  = 253402300800 // the year 10000
+	allIDs   = math.MaxInt64
+	noIDs    = math.MinInt64 / 2 // below any id, and safe to subtract
+)
+
+// markStale has the rollups built again.
+const markStale = "UPDATE usage_rollup_state SET stale = 1, version = version + 1"
+
+// State is what one snapshot says of the rollups.
+type State struct {
+	Setup database.Setup
+
+	// Since and LastID bound the events that the rollups cover, if they are [State.Usable].
+	Since, LastID int64
+	// NewestID is the highest id in usage_events, if the rollups follow ids.
+	NewestID int64
+	// PrunedBefore is the horizon: no event from then on has been pruned. It is zero if none has.
+	PrunedBefore time.Time
+	// Months are those in which each table has events, in order. The first may be
+	// [relation.Undated].
+	Months map[Table][]int64
+
+	stale                          bool
+	version, watchedID, prunedRows int64
+}
+
+// Usable reports whether this role can read the rollups, and they can be trusted.
+func (s *State) Usable() bool {
+	return s.Setup.Has(database.Installed|database.Watched|database.ReadsRollups) && !s.stale
+}
+
+// CoversAllTimes reports whether the build has reached the oldest event.
+func (s *State) CoversAllTimes() bool { return s.Since == allTimes }
+
+// CoversAllIDs reports whether inserts are changes, and do not have to be read from the events.
+func (s *State) CoversAllIDs() bool { return s.LastID == allIDs }
+
+func (s *State) covers(change *relation.Row) bool {
+	return change.At >= s.Since && change.LastID <= s.LastID
+}
+
+func (s *State) readable() bool {
+	return s.Setup.Has(database.ReadsState) || s.Setup.Has(database.HasPruned) // or else nothing depends on it
+}
+
+// ReadState reads the state, with the months.
+func ReadState(ctx context.Context, tx database.Session, d *database.Dialect) (*State, error) {
+	s, err := readState(ctx, tx, d)
+	if err != nil {
+		return nil, err
+	}
+	s.Months = map[Table][]int64{}
+	for table, needed := range map[Table]bool{Live: s.Usable(), Pruned: s.prunedRows > 0 && s.Setup.Has(database.ReadsPruned)} {
+		if !needed {
+			continue
+		}
+		var month int64
+		query := fmt.Sprintf("SELECT DISTINCT bucket FROM %s WHERE span = %d AND depth = 0", table, Month)
+		if err := tx.Query(ctx, query, nil, []any{&month}, func() { s.Months[table] = append(s.Months[table], month) }); err != nil {
+			return nil, err
+		}
+		slices.Sort(s.Months[table])
+	}
+	return s, nil
+}
+
+func readState(ctx context.Context, tx database.Session, d *database.Dialect) (*State, error) {
+	s := &State{stale: true}
+	var setup, stale, prunedBefore int64
+	err := tx.Query(ctx, "SELECT "+d.RollupSetup, nil, []any{&setup}, func() { s.Setup = database.Setup(setup) })
+	if err != nil || !s.readable() {
+		return s, err
+	}
+	newestID := "0"
+	if d.OneWriter {
+		newestID = "(SELECT COALESCE(max(id), 0) FROM usage_events)"
+	}
+	query := "SELECT version, stale, since, last_id, watched_id, pruned_before, pruned_rows, " + newestID + " FROM usage_rollup_state"
+	dest := []any{&s.version, &stale, &s.Since, &s.LastID, &s.watchedID, &prunedBefore, &s.prunedRows, &s.NewestID}
+	return s, tx.Query(ctx, query, nil, dest, func() {
+		s.stale = stale != 0
+		if s.prunedRows > 0 {
+			s.PrunedBefore = time.Unix(prunedBefore, 0).UTC()
+		}
+	})
+}
+
+// Outdated returns the condition that statements which were planned for s would give a wrong
+// sum, or a slow one, in a later snapshot. Months that s lacks only make them slower.
+func (s *State) Outdated(d *database.Dialect) string {
+	condition := fmt.Sprintf("%s <> %d", d.RollupSetup, s.Setup)
+	if !s.readable() {
+		return condition
+	}
+	stale := 0
+	if s.stale {
+		stale = 1
+	}
+	return fmt.Sprintf("%s OR NOT EXISTS (SELECT 1 FROM usage_rollup_state WHERE stale = %d AND since = %d AND last_id = %d AND pruned_rows = %d)",
+		condition, stale, s.Since, s.LastID, s.prunedRows)
+}
