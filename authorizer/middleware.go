@@ -32,7 +32,7 @@ func (a *Authorizer) Middleware(next http.Handler) http.Handler {
 		out, refusal := a.admit(q, r)
 		switch {
 		case refusal != nil:
-			q.Refuse(q.Guard, r, refusal.Status, refusal.Message)
+			q.Refuse(q.Guard, r, dialect.Refusal{Status: refusal.Status, Message: refusal.Message})
 		case out == nil: // it has been answered
 		default:
 			next.ServeHTTP(q.Guard, out)

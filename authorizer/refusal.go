@@ -94,11 +94,14 @@ func (a *Authorizer) refuseUnreadable(err *request.Error) *Refusal {
 
 // Refuse answers r with an error that its client's SDK can parse. It is for the
 // refusals and failures of your own handlers, such as a ReverseProxy's ErrorHandler:
-// Ollama's client takes an error without a body for a success.
+// Ollama's client takes an error without a body for a success. A 402 and a 429 get the
+// types that the API has for a spent budget and for a rate limit.
 func Refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
 	var route dialect.Match
 	if q := inbound.FromContext(r.Context()); q != nil {
 		route = q.Route
+	} else {
+		route, _ = dialect.BuiltIn().Match(r.Method, r)
 	}
-	route.API(r).Refuse(w, status, message)
+	route.API(r).Refuse(w, dialect.Refusal{Status: status, Message: message})
 }

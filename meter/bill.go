@@ -7,6 +7,7 @@ import (
 	"github.com/tollgate/tollgate/internal/dialect"
 	"github.com/tollgate/tollgate/internal/response"
 	"github.com/tollgate/tollgate/price"
+	"github.com/tollgate/tollgate/usagestore"
 )
 
 // quote is the price of a model, if one was found.
@@ -25,24 +26,26 @@ func (d *draft) findPrice() quote {
 	}
 	// A client must not get a model for free by spelling it in the API's other way.
 	name, other := d.inbound.Route.Dialect.Spell(d.inbound.Model)
-	return d.lookUp(d.attribution.Model, served, requested, name, other, d.attribution.RequestedModel, price.BaseName(served))
+	return d.lookUp(d.attribution.Provider, &d.event,
+		d.attribution.Model, served, requested, name, other, d.attribution.RequestedModel, price.BaseName(served), price.BaseName(requested))
 }
 
-// lookUp asks Config.Price for each of the names, and then Config.ListPrice.
-func (d *draft) lookUp(names ...string) (q quote) {
-	m := d.meter
-	m.guard("Price", &d.event, func() {
+// lookUp asks Config.Price for each of the names, and then Config.ListPrice. event is logged with
+// a panic, and is nil before the request has run.
+func (x *exchange) lookUp(provider string, event *usagestore.Event, names ...string) (q quote) {
+	m := x.meter
+	m.guard("Price", event, func() {
 		for i, lookup := range [...]func(provider, model string) (Price, bool){m.config.Price, m.config.ListPrice} {
 			for j, name := range names {
 				if lookup == nil || name == "" || slices.Contains(names[:j], name) {
 					continue
 				}
-				p, ok := lookup(d.attribution.Provider, name)
+				p, ok := lookup(provider, name)
 				if !ok {
 					continue
 				}
 				if err := p.Validate(); err != nil {
-					m.noteInvalidPrice(d.attribution.Provider, name, err)
+					m.noteInvalidPrice(provider, name, err)
 					continue
 				}
 				q = quote{price: p, found: true, model: name, own: i == 0}
@@ -91,7 +94,7 @@ func (d *draft) addStep(total *price.Bill, main *quote, step response.Step) (mod
 	}
 	q := *main
 	if step.Model != "" && step.Model != d.usage.Model {
-		q = d.lookUp(step.Model, price.BaseName(step.Model))
+		q = d.lookUp(d.attribution.Provider, &d.event, step.Model, price.BaseName(step.Model))
 		if !q.found {
 			q, d.unpriced = *main, &step.Model
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tollgate/tollgate/authorizer"
 	"github.com/tollgate/tollgate/internal/safelog"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/price"
 	"github.com/tollgate/tollgate/usagestore"
 )
@@ -37,12 +38,17 @@ type Config struct {
 	// [price.Builtin].
 	ListPrice func(provider, model string) (Price, bool)
 
-	// Attribute runs before the handler, and can change whom to bill and what to price. The
+	// Limits, if set, holds each request to the budgets and rate limits of its key id. A request
+	// reserves its worst case before the handler runs, and is charged its event's cost afterwards.
+	Limits Limiter
+
+	// Attribute runs before the limits and the handler, and can change whom to bill and what to price. The
 	// handler can correct that with [Reprice].
 	Attribute func(*http.Request, *Attribution)
 	// Amend has the last word on each event: its node, its key id, your own pricing. It gets
 	// the request as the meter got it, with its body consumed. It does not see the estimate
-	// that is recovered for a request of a process that died.
+	// that is recovered for a request of a process that died. With Limits, it cannot change
+	// the key id or the requested model, by which the request was admitted.
 	Amend func(*http.Request, *usagestore.Event)
 
 	// DrainTimeout is how long the handler of a stream may go on after the client has left,
@@ -76,6 +82,9 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("Config.DrainTimeout is negative")
 	case c.PlainDrainTimeout < 0:
 		return c, errors.New("Config.PlainDrainTimeout is negative")
+	}
+	if limiter, ok := c.Limits.(*limit.Limiter); ok && limiter == nil {
+		return c, errors.New("Config.Limits is a nil *limit.Limiter")
 	}
 	c.PlainDrainTimeout = cmp.Or(c.PlainDrainTimeout, c.DrainTimeout, 10*time.Minute)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 5*time.Second)

@@ -10,6 +10,9 @@
 // [UsageEstimated]. The same goes for the requests that [Meter.Shutdown] cuts off and,
 // with a dbi.Store that has a spool, for those of a process that is killed.
 //
+// With [Config.Limits], a request first reserves the most that it can cost, and is
+// refused if a budget or a rate limit has no room for it.
+//
 // Put the meter inside the authorizer's middleware, which tells it whom to bill.
 // On its own it records no key id or provider, unless [Config.Attribute] sets them.
 package meter

@@ -85,9 +85,10 @@ func (d *draft) outputTokens(modelLimit int64) int64 {
 	q, u := d.inbound, &d.usage
 	seen := max(tokensIn(u.GeneratedBytes), u.Output+tokensIn(u.UncountedBytes), u.ProjectedOutput, 1)
 	answers := max(q.Choices, 1) * max(q.Prompts, 1)
+	firm := dialect.Cap(d.attribution.Provider, q.Model, &q.Facts) == request.FirmCap
 	for _, limit := range []int64{q.MaxOutput, modelLimit} {
-		// A cap that the text has plainly passed is one that the upstream does not heed.
-		if all := float64(limit) * float64(answers); limit > 0 && float64(seen) <= 2*all {
+		// Any other cap that the text has plainly passed is one that the upstream does not heed.
+		if all := float64(limit) * float64(answers); limit > 0 && (firm || float64(seen) <= 2*all) {
 			return max(int64(min(float64(seen+d.hidden), all)), u.Output)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/internal/response"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/usagestore"
 )
 
@@ -54,8 +55,12 @@ func (x *exchange) record(cause error) {
 				event.Pricing, d.unpriced = "amended", nil
 			}
 		}
+		if m.config.Limits != nil {
+			event.APIKeyID, event.RequestedModel = x.keyID, x.requestedModel
+		}
 		m.count(d)
 		m.store(x.storeContext, event)
+		x.hold.Settle(limit.Amount{USD: event.CostTotalUSD, Tokens: event.TotalTokens})
 	})
 }
 
@@ -86,7 +91,7 @@ func (x *exchange) draft(cause error) *draft {
 		EndUser:        q.EndUser,
 		Provider:       d.attribution.Provider,
 		Model:          cmp.Or(d.usage.Model, d.attribution.Model, q.Model),
-		RequestedModel: q.Model,
+		RequestedModel: x.requestedModel,
 		DurationMS:     now.Sub(x.started).Milliseconds(),
 		ToolCalls:      d.usage.ToolCalls,
 	}

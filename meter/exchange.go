@@ -12,6 +12,7 @@ import (
 	"github.com/tollgate/tollgate/internal/inbound"
 	"github.com/tollgate/tollgate/internal/request"
 	"github.com/tollgate/tollgate/internal/response"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/usagestore"
 )
 
@@ -23,6 +24,10 @@ type exchange struct {
 	id, keyID  string
 	identified bool // by an authorizer
 	started    time.Time
+
+	// These are set by admit, before any other goroutine knows the exchange.
+	requestedModel string
+	hold           *limit.Hold // nil if no limit binds
 
 	drain        drain
 	storeContext context.Context
@@ -43,7 +48,7 @@ type exchange struct {
 func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, q *inbound.Request, started time.Time) *exchange {
 	id, identified := authorizer.FromContext(r.Context())
 	x := &exchange{meter: m, request: r, inbound: q, id: usagestore.NewRequestID(), identified: identified, started: started}
-	x.client, x.pace.last = w, started
+	x.client, x.pace.last, x.requestedModel = w, started, q.Model
 	x.attribution = Attribution{KeyID: id.KeyID, Provider: id.Provider, Region: q.Route.Region, RequestedModel: q.Model}
 	if q == inbound.FromContext(r.Context()) {
 		x.attribution.RequestedModel = authorizer.RequestedModel(r.Context())
@@ -145,7 +150,7 @@ func (x *exchange) end(returned bool) {
 	case cutOff && x.status == 0:
 		clear(x.Header())
 		x.Header()[requestIDHeader] = []string{x.id}
-		x.inbound.Refuse(x.client, x.request, errShuttingDown.Status, errShuttingDown.Message)
+		x.inbound.Refuse(x.client, x.request, *errShuttingDown)
 	case (cutOff || !whole) && x.request.Context().Value(http.ServerContextKey) != nil:
 		panic(http.ErrAbortHandler) // an answer that broke off must not reach the client as one that ended well
 	}

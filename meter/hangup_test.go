@@ -200,13 +200,15 @@ func TestHiddenReasoningIsEstimatedFromTheStreamsPace(t *testing.T) {
 		perToken         time.Duration
 		want             float64
 	}{
-		"asked for":             {members: `"reasoning_effort":"high"`, perToken: 10 * time.Millisecond, want: 1585},
-		"by a fast model":       {members: `"reasoning":{"effort":"low"}`, perToken: time.Millisecond, want: 1585},
-		"shown":                 {members: `"n":1`, opening: shown, perToken: 10 * time.Millisecond, want: 1585},
-		"neither":               {members: `"n":1`, perToken: 10 * time.Millisecond, want: 585},
-		"turned off":            {members: `"reasoning_effort":"none"`, perToken: 10 * time.Millisecond, want: 585},
-		"up to the cap":         {members: `"reasoning_effort":"high","max_tokens":1,"max_completion_tokens":800`, perToken: 10 * time.Millisecond, want: 800},
-		"a cap that is ignored": {members: `"reasoning_effort":"high","max_tokens":1`, perToken: 10 * time.Millisecond, want: 1585},
+		"asked for":                       {members: `"reasoning_effort":"high"`, perToken: 10 * time.Millisecond, want: 1585},
+		"by a fast model":                 {members: `"reasoning":{"effort":"low"}`, perToken: time.Millisecond, want: 1585},
+		"shown":                           {members: `"n":1`, opening: shown, perToken: 10 * time.Millisecond, want: 1585},
+		"neither":                         {members: `"n":1`, perToken: 10 * time.Millisecond, want: 585},
+		"turned off":                      {members: `"reasoning_effort":"none"`, perToken: 10 * time.Millisecond, want: 585},
+		"up to the cap":                   {members: `"reasoning_effort":"high","max_tokens":1,"max_completion_tokens":800`, perToken: 10 * time.Millisecond, want: 800},
+		"a cap that is ignored":           {members: `"reasoning_effort":"high","max_completion_tokens":1`, perToken: 10 * time.Millisecond, want: 1585},
+		"a misspelt cap":                  {members: `"reasoning_effort":"high","Max_Tokens":1`, perToken: 10 * time.Millisecond, want: 1585},
+		"a cap that every upstream heeds": {members: `"reasoning_effort":"high","max_tokens":100`, perToken: 10 * time.Millisecond, want: 100},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			chain := newChain(t, meter.Config{})

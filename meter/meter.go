@@ -62,7 +62,7 @@ func (m *Meter) Middleware(next http.Handler) http.Handler {
 		switch {
 		case !metered && !m.running.closed.Load():
 			next.ServeHTTP(w, r)
-		case q != nil && q.IsAttached(r) && metered:
+		case q != nil && q.IsAttached(r) && metered && !m.running.closed.Load():
 			m.serve(w, r, q, next, started)
 		default: // there is no authorizer, or the body has been replaced since
 			m.readAndServe(w, r, route, next, started)
@@ -89,16 +89,21 @@ func (m *Meter) readAndServe(w http.ResponseWriter, r *http.Request, route diale
 		err = q.Scan(r, func(string) {})
 	}
 	if err != nil {
-		q.Refuse(q.Guard, r, err.Status, err.Message)
+		q.Refuse(q.Guard, r, dialect.Refusal{Status: err.Status, Message: err.Message})
 		return
 	}
 	m.serve(q.Guard, r, q, next, started)
 }
 
-// serve runs the handler, unless the request's event could not be kept.
+// serve runs the handler, unless a limit is in the way or the request's event could not be kept.
 func (m *Meter) serve(w http.ResponseWriter, r *http.Request, q *inbound.Request, next http.Handler, started time.Time) {
 	x := newExchange(m, w, r, q, started)
 	defer x.drain.stop()
+	if err := x.admit(); err != nil {
+		x.refuseUnadmitted(err)
+		return
+	}
+	defer x.hold.Release() // unless its event has settled it
 	if m.tracker != nil {
 		tracked, done, err := m.tracker.Track(x.storeContext, x.interruptedEvent)
 		if err != nil {
@@ -123,14 +128,14 @@ func (m *Meter) serve(w http.ResponseWriter, r *http.Request, q *inbound.Request
 }
 
 var (
-	errShuttingDown = &authorizer.Refusal{Status: http.StatusServiceUnavailable, Message: "the proxy is shutting down"}
-	errNoRoom       = &authorizer.Refusal{Status: http.StatusServiceUnavailable, Message: "usage cannot be recorded"}
-	errAbandoned    = &authorizer.Refusal{Status: http.StatusTooManyRequests, Message: "too many abandoned requests are still running"}
+	errShuttingDown = &dialect.Refusal{Status: http.StatusServiceUnavailable, Message: "the proxy is shutting down"}
+	errNoRoom       = &dialect.Refusal{Status: http.StatusServiceUnavailable, Message: "usage cannot be recorded"}
+	errAbandoned    = &dialect.Refusal{Status: http.StatusTooManyRequests, Message: "too many abandoned requests are still running"}
 )
 
-func (m *Meter) refuse(w http.ResponseWriter, r *http.Request, q *inbound.Request, refusal *authorizer.Refusal) {
+func (m *Meter) refuse(w http.ResponseWriter, r *http.Request, q *inbound.Request, refusal *dialect.Refusal) {
 	m.counts.refused.Add(1)
-	q.Refuse(w, r, refusal.Status, refusal.Message)
+	q.Refuse(w, r, *refusal)
 }
 
 // store stores an event. Whatever fails, the client is unaffected and the event is
@@ -153,7 +158,11 @@ func (m *Meter) store(ctx context.Context, event *usagestore.Event) {
 func (m *Meter) guard(name string, event *usagestore.Event, call func()) {
 	defer func() {
 		if p := recover(); p != nil {
-			m.config.Logger.Error("meter: Config."+name+" panicked", "panic", p, "event", *event)
+			logger := m.config.Logger.With("panic", p)
+			if event != nil {
+				logger = logger.With("event", *event)
+			}
+			logger.Error("meter: Config." + name + " panicked")
 		}
 	}()
 	call()

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tollgate/tollgate/authorizer"
 	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/memory"
@@ -68,8 +69,9 @@ func (r *recorder) count() int {
 // chain is a meter behind an authorizer, where the token T is good for model A.
 type chain struct {
 	*recorder
-	meter *meter.Meter
-	auth  *authorizer.Authorizer
+	meter  *meter.Meter
+	auth   *authorizer.Authorizer
+	tokens *memory.Store
 }
 
 func newChain(t testing.TB, config meter.Config) chain {
@@ -82,7 +84,7 @@ func newChain(t testing.TB, config meter.Config) chain {
 	config.Store, config.Logger = store, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	m, err := meter.New(config)
 	require.NoError(t, err)
-	return chain{store, m, auth}
+	return chain{store, m, auth, tokens}
 }
 
 func (c chain) around(next http.Handler) http.Handler {
@@ -258,6 +260,7 @@ func TestFailuresOfTheStoreOrOfCallbacksDoNotReachTheClient(t *testing.T) {
 func TestNewNamesTheBadField(t *testing.T) {
 	for want, config := range map[string]meter.Config{
 		"Config.Store":        {},
+		"Config.Limits":       {Store: &recorder{}, Limits: (*limit.Limiter)(nil)},
 		"Config.DrainTimeout": {Store: &recorder{}, DrainTimeout: -1},
 		"Config.MaxBodyBytes": {Store: &recorder{}, MaxBodyBytes: -1},
 		"Config.Routes[0]":    {Store: &recorder{}, Routes: []authorizer.Route{{}}},

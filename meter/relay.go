@@ -58,6 +58,8 @@ func (x *exchange) begin(status int) {
 		header[requestIDHeader] = []string{x.id}
 	}
 
+	x.replaceQuotas()
+
 	encoding := strings.ToLower(header.Get("Content-Encoding"))
 	if encoding == "gzip" || encoding == "x-gzip" { // although nobody asked for it
 		x.inflater, encoding = newInflater(x.pass), ""

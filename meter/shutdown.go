@@ -8,13 +8,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tollgate/tollgate/authorizer"
 	"github.com/tollgate/tollgate/internal/await"
+	"github.com/tollgate/tollgate/internal/dialect"
 )
 
 // Shutdown waits for the requests under way until ctx ends, cuts the rest off, and returns once
-// the event of every one has been given to the store. Later requests get 503. Close the store
-// afterwards.
+// the event of every one has been given to the store. Later requests get 503, as do those that
+// are waiting for a limit. Close the limiter and then the store afterwards.
 //
 // The error is nil unless requests were cut off, and then wraps that of ctx. Their events have
 // been stored all the same, as failures with estimated counts.
@@ -41,6 +41,9 @@ const maxAbandoned = 1000
 // registry is the metered requests under way.
 type registry struct {
 	closed atomic.Bool // set under mu
+	// closing ends once closed is set, and with it every wait for a hold.
+	closing   context.Context
+	stopWaits context.CancelFunc
 
 	mu        sync.Mutex
 	exchanges map[*exchange]bool // whether its client has left
@@ -49,10 +52,12 @@ type registry struct {
 }
 
 func newRegistry() *registry {
-	return &registry{exchanges: map[*exchange]bool{}, abandoned: map[string]int{}, idle: make(chan struct{})}
+	g := &registry{exchanges: map[*exchange]bool{}, abandoned: map[string]int{}, idle: make(chan struct{})}
+	g.closing, g.stopWaits = context.WithCancel(context.Background())
+	return g
 }
 
-func (g *registry) add(x *exchange) *authorizer.Refusal {
+func (g *registry) add(x *exchange) *dialect.Refusal {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -97,6 +102,7 @@ func (g *registry) close() <-chan struct{} {
 	if !g.closed.Swap(true) && len(g.exchanges) == 0 {
 		close(g.idle)
 	}
+	g.stopWaits()
 	return g.idle
 }
 

@@ -27,15 +27,17 @@ type Stats struct {
 	// Refused counts the requests that were not served: after Shutdown, while the store had no
 	// room, or while their key had too many abandoned ones running.
 	Refused int64
+	// Limited counts the requests that Config.Limits did not admit.
+	Limited int64
 }
 
 // maxWarnings bounds the memory of warnings, since clients may choose the names in them.
 const maxWarnings = 1000
 
 type counters struct {
-	events, lost, estimated, unpriced, withoutKeyID, refused atomic.Int64
+	events, lost, estimated, unpriced, withoutKeyID, refused, limited atomic.Int64
 
-	noRoomAt atomic.Int64 // the minute in which that was last logged
+	noRoomAt, limiterFailedAt atomic.Int64 // the minute in which that was last logged
 
 	mu     sync.Mutex
 	warned map[warning]bool
@@ -53,6 +55,7 @@ func (m *Meter) Stats() Stats {
 		WithoutKeyID: m.counts.withoutKeyID.Load(),
 		Running:      m.running.size(),
 		Refused:      m.counts.refused.Load(),
+		Limited:      m.counts.limited.Load(),
 	}
 }
 
@@ -114,7 +117,18 @@ func (m *Meter) noteMisplaced() {
 }
 
 func (m *Meter) noteNoRoom(cause error) {
-	if minute := time.Now().Unix() / 60; m.counts.noRoomAt.Swap(minute) != minute {
+	if firstThisMinute(&m.counts.noRoomAt) {
 		m.config.Logger.Error("meter: the usage store has no room for more events, so requests get 503", "cause", cause)
 	}
+}
+
+func (m *Meter) noteLimiterFailed(cause error) {
+	if firstThisMinute(&m.counts.limiterFailedAt) {
+		m.config.Logger.Error("meter: Config.Limits has failed, so requests get 503", "cause", cause)
+	}
+}
+
+func firstThisMinute(last *atomic.Int64) bool {
+	minute := time.Now().Unix() / 60
+	return last.Swap(minute) != minute
 }

@@ -16,8 +16,8 @@ var _ = register(Dialect{
 		get("/.well-known/agent-card.json", AgentCard, request.Anonymous),
 	},
 	Fields: response.Fields{"parts[].text": response.Content}.Under("result", "result.artifact", "result.artifacts[]", "result.status.message"),
-	Error: func(_ http.Header, _ int, message string) any {
-		return rpcError{Version: "2.0", Error: rpcErrorDetail{Code: -32000, Message: message}}
+	Error: func(_ http.Header, r Refusal) any {
+		return rpcError{Version: "2.0", Error: rpcErrorDetail{Code: -32000, Message: r.Message}}
 	},
 })
 

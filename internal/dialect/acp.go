@@ -22,11 +22,11 @@ var _ = register(Dialect{
 		"run.failed": response.Last | response.Failure,
 	},
 
-	Error: func(_ http.Header, status int, message string) any {
-		if status >= http.StatusInternalServerError {
-			return acpError{"server_error", message}
+	Error: func(_ http.Header, r Refusal) any {
+		if r.Status >= http.StatusInternalServerError {
+			return acpError{"server_error", r.Message}
 		}
-		return acpError{"invalid_input", message}
+		return acpError{"invalid_input", r.Message}
 	},
 	Models: func(_ *http.Request, ids []string) any {
 		return acpList{each(ids, func(id string) acpAgent { return acpAgent{Name: id, Description: id} })}

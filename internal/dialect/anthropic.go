@@ -2,6 +2,8 @@ package dialect
 
 import (
 	"bytes"
+	"net/http"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,16 +17,16 @@ var anthropic = register(Dialect{
 	Name: "anthropic",
 	Base: openAI,
 	Routes: []Route{
-		run("/v1/messages", request.InJSON, generation),
+		run("/v1/messages", request.InJSON, messages),
 		ask("/v1/messages/count_tokens", request.InJSON),
 		// As Azure and Bedrock serve it.
-		run("/anthropic/v1/messages", request.InJSON, generation),
+		run("/anthropic/v1/messages", request.InJSON, messages),
 		ask("/anthropic/v1/messages/count_tokens", request.InJSON),
 	},
 	AccountHeaders: []string{"Anthropic-Workspace-Id", "Anthropic-User-Profile-Id", "Anthropic-Organization-Id"},
 
 	Keys: request.Keys{
-		request.At("tools", modelKey), // an advisor
+		request.At("tools", advisor...),
 		// A block can add a tool, and a compaction can repeat such blocks.
 		{Name: "messages", Kind: request.Holder, Via: "definition", Inside: request.Keys{
 			request.At("content", addedTool, request.At("tool_changes", addedTool)),
@@ -32,10 +34,17 @@ var anthropic = register(Dialect{
 		{Name: "fallbacks", Kind: request.ModelList},
 		{Name: "billing_policy", Fact: billingPolicy},
 		request.At("thinking", request.Key{Name: "type", Fact: reasoning}),
+		request.At("context_management.edits", request.Key{Name: "type", Fact: compaction}),
+		{Name: "speed", Fact: mayBeFast},
 		request.At("metadata", request.Key{Name: "user_id", Fact: request.EndUser(3)}),
 	},
-	OwnKeys:   request.Keys{{Name: "max_tokens", Fact: maxOutput}},
 	MediaKeys: []string{"signature"},
+	SurveyKeys: request.Keys{
+		cacheControl, request.At("system", cacheControl), request.At("tools", cacheControl),
+		request.At("messages", cacheControl,
+			request.At("content", cacheControl, blockSource, request.At("content", cacheControl, blockSource, imageURL))),
+	},
+	SurveyHints: []string{"source", "ttl"},
 
 	Fields: response.Join(
 		response.Fields{
@@ -63,9 +72,35 @@ var anthropic = register(Dialect{
 		}).Under("usage", "message.usage"),
 	),
 	Events: map[string]response.Event{"message_start": response.Placeholder, "message_stop": response.Last},
+
+	Error: func(_ http.Header, r Refusal) any {
+		return newOpenAIError(errorType(r.Status), errorType(r.Status), r.Message)
+	},
+	Quotas: anthropicQuotas,
 })
 
-var addedTool = request.At("tool.definition", modelKey)
+var messages = &Operation{Caps: []request.Cap{{Key: "max_tokens"}}}
+
+var (
+	advisor      = request.Keys{stepModelKey, {Name: "max_uses", Fact: toolUses}, {Name: "max_tokens", Fact: stepOutput}}
+	addedTool    = request.At("tool.definition", advisor...)
+	cacheControl = request.At("cache_control", cacheTTL)
+	blockSource  = request.Key{Name: "source", Fact: attachment("media_type")}
+)
+
+var anthropicQuotas = &QuotaHeaders{
+	Prefix:   "Anthropic-Ratelimit-",
+	Requests: QuotaNames{"Anthropic-Ratelimit-Requests-Limit", "Anthropic-Ratelimit-Requests-Remaining", "Anthropic-Ratelimit-Requests-Reset"},
+	Tokens:   QuotaNames{"Anthropic-Ratelimit-Tokens-Limit", "Anthropic-Ratelimit-Tokens-Remaining", "Anthropic-Ratelimit-Tokens-Reset"},
+	Reset:    func(at time.Time) string { return at.UTC().Format(time.RFC3339) },
+}
+
+// compaction is the one edit of the context that runs a model.
+func compaction(f *request.Facts, value jsontext.Value) {
+	if bytes.HasPrefix(request.Text(value), []byte("compact")) {
+		f.Tools.Steps++
+	}
+}
 
 // billingPolicy admits only the policy that is the default anyway.
 func billingPolicy(f *request.Facts, value jsontext.Value) {

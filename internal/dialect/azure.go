@@ -34,7 +34,7 @@ func azureRoutes() (routes []Route) {
 	for _, r := range []Route{
 		run("/chat/completions", request.InJSON, chat),
 		run("/completions", request.InJSON, completion),
-		run("/embeddings", request.InJSON, plain),
+		run("/embeddings", request.InJSON, embedding),
 		run("/audio/speech", request.InJSON, speech),
 		run("/audio/transcriptions", request.InForm, transcription),
 		run("/audio/translations", request.InForm, transcription),

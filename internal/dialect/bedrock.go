@@ -16,10 +16,10 @@ var _ = register(Dialect{
 	Name: "bedrock",
 	Base: anthropic, // for the keys of Claude's requests
 	Routes: []Route{
-		run("/model/{model}/converse", request.InPath, plain),
-		run("/model/{model}/converse-stream", request.InPath, streamed),
-		run("/model/{model}/invoke", request.InPath, &Operation{Streams: Never, Fields: invokeFields}),
-		run("/model/{model}/invoke-with-response-stream", request.InPath, &Operation{Streams: Always, Fields: invokeFields}),
+		run("/model/{model}/converse", request.InPath, &Operation{Streams: Never, Caps: converseCaps}),
+		run("/model/{model}/converse-stream", request.InPath, &Operation{Streams: Always, Caps: converseCaps}),
+		run("/model/{model}/invoke", request.InPath, &Operation{Streams: Never, Keys: invokeKeys, Caps: invokeCaps, Fields: invokeFields}),
+		run("/model/{model}/invoke-with-response-stream", request.InPath, &Operation{Streams: Always, Keys: invokeKeys, Caps: invokeCaps, Fields: invokeFields}),
 		ask("/model/{model}/count-tokens", request.InPath),
 		get("/foundation-models", Models, request.NoModel),
 		get("/foundation-models/{model}", Models, request.InPath),
@@ -32,10 +32,16 @@ var _ = register(Dialect{
 	OwnKeys: request.Keys{
 		{Name: "additionalModelRequestFields", Kind: request.Embedded},
 		{Name: "projectIdentifier", Fact: func(f *request.Facts, value jsontext.Value) { f.OtherAccount = f.OtherAccount || value.Kind() != 'n' }},
-		request.At("inferenceConfig", request.Key{Name: "maxTokens", Fact: maxOutput}),
+		capHolder("inferenceConfig", request.Key{Name: "maxTokens", Fact: request.MaxOutput}, request.Key{Name: "max_new_tokens", Fact: request.MaxOutput}),
+		{Name: "toolConfig", Fact: hasTools},
+		{Name: "performanceConfig", Fact: mayBeFast},
 		request.At("reasoningConfig", request.Key{Name: "type", Fact: reasoning}),
-		request.At("textGenerationConfig", request.Key{Name: "maxTokenCount", Fact: maxOutput}),
-		{Name: "max_gen_len", Fact: maxOutput},
+		capHolder("textGenerationConfig", request.Key{Name: "maxTokenCount", Fact: request.MaxOutput}),
+		{Name: "max_gen_len", Fact: request.MaxOutput},
+	},
+	SurveyKeys: request.Keys{
+		request.At("system", cachePoint), request.At("toolConfig.tools", cachePoint),
+		request.At("messages.content", cachePoint, converseImage, request.At("toolResult.content", converseImage)),
 	},
 	// An id says which region's price applies, and the name in an answer does not.
 	PriceRequested: true,
@@ -63,15 +69,43 @@ var _ = register(Dialect{
 	},
 	Events: map[string]response.Event{"metadata": response.Last},
 
-	Error: func(header http.Header, status int, message string) any {
-		header.Set(bedrockErrorHeader, bedrockErrorType(status))
-		return bedrockError{Type: bedrockErrorType(status), Message: message}
+	Error: func(header http.Header, r Refusal) any {
+		kind := bedrockErrorType(r.Status)
+		if r.Final { // the SDKs retry a ThrottlingException, whatever its headers say
+			kind = bedrockErrorType(http.StatusPaymentRequired)
+		}
+		header.Set(bedrockErrorHeader, kind)
+		return bedrockError{Type: kind, Message: r.Message}
 	},
 	Models: func(_ *http.Request, ids []string) any { return bedrockList{each(ids, newBedrockModel)} },
 	Model:  func(_ *http.Request, id string) any { return bedrockDetails{newBedrockModel(id)} },
 })
 
 const bedrockErrorHeader = "X-Amzn-Errortype"
+
+var (
+	cachePoint    = request.At("cachePoint", cacheTTL)
+	converseImage = request.At("image", request.Key{Name: "source", Fact: picture})
+	converseCaps  = []request.Cap{{Key: "inferenceConfig", Inside: []string{"maxTokens"}}}
+
+	invokeCaps = []request.Cap{
+		{Key: "max_tokens", Family: "anthropic."},
+		{Key: "max_tokens", Family: "mistral."},
+		{Key: "max_tokens", Family: "cohere."},
+		{Key: "max_gen_len", Family: "meta."},
+		{Key: "textGenerationConfig", Inside: []string{"maxTokenCount"}, Family: "amazon.titan"},
+		{Key: "inferenceConfig", Inside: []string{"maxTokens", "max_new_tokens"}, Family: "amazon.nova"},
+	}
+	invokeKeys = request.Keys{
+		{Name: "max_tokens_to_sample", Fact: request.MaxOutput},
+		{Name: "maxTokens", Fact: request.MaxOutput},
+		{Name: "n", Fact: samples},
+		{Name: "num_generations", Fact: samples},
+		{Name: "numResults", Fact: samples},
+		{Name: "samples", Fact: samples},
+		request.At("imageGenerationConfig", request.Key{Name: "numberOfImages", Fact: samples}),
+	}
+)
 
 // The input counts leave the cache out.
 var bedrockCounts = response.Fields{

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -18,6 +19,8 @@ var _ = register(Dialect{
 	Keys: request.Keys{
 		{Name: "model", Kind: request.ModelName, Once: true},
 		{Name: "stream", Kind: request.Stream, Once: true},
+		{Name: "max_tokens", Fact: request.MaxOutput},
+		{Name: "tools", Fact: hasTools},
 	},
 	MediaKeys: []string{"url", "uri", "data", "bytes", "image", "images", "audio"},
 	Fields: response.Fields{
@@ -38,17 +41,49 @@ var _ = register(Dialect{
 var (
 	generation = &Operation{}
 	plain      = &Operation{Streams: Never}
+	embedding  = &Operation{Streams: Never, NoOutput: true}
 	streamed   = &Operation{Streams: Always}
 )
 
 // The keys and facts that several APIs have.
 var (
 	modelKey = request.Key{Name: "model", Kind: request.ModelName}
-	typeKey  = request.Key{Name: "type", Kind: request.Tag}
+	typeKey  = request.Key{Name: "type", Kind: request.Tag, Fact: toolType}
+	// stepModelKey is the model of a tool that reads the whole conversation.
+	stepModelKey = request.Key{Name: "model", Kind: request.ModelName, Fact: func(f *request.Facts, _ jsontext.Value) { f.Tools.Steps++ }}
 
-	maxOutput = request.Largest(func(f *request.Facts) *int64 { return &f.MaxOutput })
-	choices   = request.Largest(func(f *request.Facts) *int64 { return &f.Choices })
+	choices     = request.Largest(func(f *request.Facts) *int64 { return &f.Choices })
+	samples     = request.Largest(func(f *request.Facts) *int64 { return &f.Samples })
+	extraOutput = request.Largest(func(f *request.Facts) *int64 { return &f.ExtraOutput })
+	toolUses    = request.Largest(func(f *request.Facts) *int64 { return &f.Tools.MaxUses })
+	stepOutput  = request.Largest(func(f *request.Facts) *int64 { return &f.Tools.MaxOutput })
 )
+
+// capHolder returns the key of an object that has the cap on the output.
+func capHolder(name string, inside ...request.Key) request.Key {
+	return request.Key{Name: name, Kind: request.Holder, Fact: request.CapHolder, Inside: inside}
+}
+
+func hasTools(f *request.Facts, _ jsontext.Value) { f.Tools.Any = true }
+
+func searches(f *request.Facts, _ jsontext.Value) { f.Tools.Search = true }
+
+func mayBeFast(f *request.Facts, _ jsontext.Value) { f.Fast = true }
+
+// toolType knows the tools that a provider charges for.
+func toolType(f *request.Facts, value jsontext.Value) {
+	kind, tools := request.Text(value), &f.Tools
+	has := func(part string) bool { return bytes.Contains(kind, []byte(part)) }
+	tools.Search = tools.Search || has("web_search") || has("file_search")
+	tools.Code = tools.Code || has("code_interpreter")
+	tools.Images = tools.Images || has("image_generation")
+}
+
+// thinkingBudget is a cap on reasoning, which some providers count beside that on the answer.
+func thinkingBudget(f *request.Facts, value jsontext.Value) {
+	reasoning(f, value)
+	extraOutput(f, value)
+}
 
 // reasoning is the fact of a setting that turns reasoning on, unless its value says no.
 func reasoning(f *request.Facts, value jsontext.Value) {
@@ -79,18 +114,6 @@ func each[T any](ids []string, entry func(string) T) []T {
 		entries[i] = entry(id)
 	}
 	return entries
-}
-
-// Refuse writes an error that the API's clients can parse.
-func (d *Dialect) Refuse(w http.ResponseWriter, status int, message string) {
-	switch status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	case http.StatusServiceUnavailable:
-		// Without a hint, SDKs give up before a store's first reconnect is over.
-		w.Header().Set("Retry-After", "1")
-	}
-	Reply(w, status, d.Error(w.Header(), status, message))
 }
 
 // Reply writes an answer of our own.

@@ -13,6 +13,8 @@ var _ = register(Dialect{
 	Keys: request.Keys{
 		{Name: "lora_path", Kind: request.Indirect}, // SGLang
 		{Name: "enable_thinking", Fact: reasoning},  // Qwen
+		{Name: "thinking_budget", Fact: extraOutput},
+		{Name: "max_new_tokens", Fact: request.MaxOutput},
 	},
 	// Mistral refuses the option, and reports the usage unasked.
 	RefusesUsageOption: func(provider string, _ *http.Request, _ *request.Facts) bool {
@@ -29,6 +31,23 @@ var _ = register(Dialect{
 		},
 	),
 })
+
+// Cap says how firm the cap of a request is at a provider. The weak one, max_completion_tokens, is
+// OpenAI's own, and DeepSeek and Ollama drop it without a word.
+func Cap(provider, model string, facts *request.Facts) request.Firmness {
+	firmness := facts.Cap()
+	if firmness != request.WeakCap {
+		return firmness
+	}
+	switch provider = strings.ToLower(provider); {
+	case strings.Contains(provider, "ollama"), strings.Contains(provider, "deepseek"), strings.HasPrefix(model, "deepseek-"):
+		return request.Uncapped
+	case provider == "openai", provider == "azure":
+		return request.FirmCap
+	default:
+		return request.WeakCap
+	}
+}
 
 var compatibleUsage = response.Fields{
 	"cached_tokens":           response.Number(response.CacheRead), // Moonshot

@@ -38,6 +38,9 @@ type Dialect struct {
 	ModelHeaders  []string
 	// MediaKeys hold an image, a sound or a file, which an estimate leaves out.
 	MediaKeys, OwnMediaKeys []string
+	// SurveyKeys lead to its pictures and cache marks, and SurveyHints are as in [request.Spec].
+	SurveyKeys  request.Keys
+	SurveyHints []string
 	// Spellings returns the one or two names that a model has on its routes. Resource is a prefix
 	// that a granted name may have beside.
 	Spellings func(model string) (name, other string)
@@ -55,7 +58,9 @@ type Dialect struct {
 	PriceRequested bool
 
 	// Error returns the body of a refusal, to be marshalled, and may set headers.
-	Error func(header http.Header, status int, message string) any
+	Error func(header http.Header, r Refusal) any
+	// Quotas are its rate-limit headers, if it has any. They go with its Error.
+	Quotas *QuotaHeaders
 	// Models returns the body of a model list, and Model that of one entry.
 	Models func(r *http.Request, ids []string) any
 	Model  func(r *http.Request, id string) any
@@ -119,6 +124,12 @@ type Operation struct {
 	UsageOption bool
 	// OpenEnded means that a stream has no last event by which to tell that it is whole.
 	OpenEnded bool
+	// NoOutput means that it generates no tokens.
+	NoOutput bool
+	// Caps are the places where a request caps its output.
+	Caps []request.Cap
+	// Samples is how many results a request gets that does not say. Zero is one.
+	Samples int64
 	// Keys and Fields are added to those of the dialects.
 	Keys   request.Keys
 	Fields response.Fields
@@ -159,7 +170,7 @@ func register(d Dialect) *Dialect {
 			d.Name = base.Name
 		}
 		if d.Error == nil {
-			d.Error = base.Error
+			d.Error, d.Quotas = base.Error, base.Quotas
 		}
 		if d.Models == nil {
 			d.Models, d.Model = base.Models, base.Model

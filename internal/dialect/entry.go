@@ -44,7 +44,7 @@ func newEntry(r Route, d *Dialect, pattern route.Pattern, known bool) *Entry {
 func compileSpec(r Route, d *Dialect, known bool) *request.Spec {
 	spec := &request.Spec{
 		Source: r.Model, Field: r.Field, AlsoField: r.AlsoField, StreamByDefault: r.Streams == ByDefault,
-		MediaKeys: slices.Clone(d.OwnMediaKeys),
+		MediaKeys: slices.Clone(d.OwnMediaKeys), Caps: r.Caps,
 	}
 	keys := []request.Keys{r.Keys, d.OwnKeys} // first, since those are found soonest
 	for _, other := range all {
@@ -54,6 +54,8 @@ func compileSpec(r Route, d *Dialect, known bool) *request.Spec {
 		}
 		spec.ModelHeaders = append(spec.ModelHeaders, other.ModelHeaders...)
 		spec.MediaKeys = append(spec.MediaKeys, other.MediaKeys...)
+		spec.SurveyKeys = request.Merge(spec.SurveyKeys, other.SurveyKeys)
+		spec.SurveyHints = append(spec.SurveyHints, other.SurveyHints...)
 	}
 	spec.Keys = request.Merge(keys...)
 	return spec

@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tollgate/tollgate/internal/request"
 	"github.com/tollgate/tollgate/internal/response"
@@ -25,19 +28,24 @@ var gemini = register(Dialect{
 	OwnKeys: withSnakeCase(request.Keys{
 		request.At("requests", modelKey),
 		{Name: "generateContentRequest", Kind: request.Embedded},
-		request.At("generationConfig",
-			request.Key{Name: "maxOutputTokens", Fact: maxOutput},
+		capHolder("generationConfig",
+			request.Key{Name: "maxOutputTokens", Fact: request.MaxOutput},
 			request.Key{Name: "candidateCount", Fact: choices},
-			request.At("thinkingConfig", request.Key{Name: "thinkingBudget", Fact: reasoning},
+			request.At("thinkingConfig", request.Key{Name: "thinkingBudget", Fact: thinkingBudget},
 				request.Key{Name: "thinkingLevel", Fact: reasoning}, request.Key{Name: "includeThoughts", Fact: reasoning}),
 			request.At("routingConfig", request.At("manualMode", googleModelName), request.Key{Name: "autoMode", Kind: request.Indirect}),
 			request.Key{Name: "modelConfig", Kind: request.Indirect}),
+		request.At("tools", request.Key{Name: "googleSearch", Fact: searches}, request.Key{Name: "googleSearchRetrieval", Fact: searches}),
 		request.At("tools.retrieval.vertexRagStore.ragRetrievalConfig.ranking",
 			request.At("llmRanker", googleModelName), request.At("rankService", googleModelName)),
 	}),
 	MediaKeys: []string{"fileUri", "file_uri", "thoughtSignature", "thought_signature", "bytesBase64Encoded"},
-	Spellings: googleSpellings,
-	Resource:  "models/",
+	SurveyKeys: withSnakeCase(request.Keys{
+		request.At("contents.parts", inlineData, fileData, request.At("functionResponse.parts", inlineData, fileData)),
+	}),
+	SurveyHints: []string{"data", "fileData", "file_data"},
+	Spellings:   googleSpellings,
+	Resource:    "models/",
 
 	Fields: response.Join(
 		response.Fields{
@@ -74,8 +82,12 @@ var gemini = register(Dialect{
 	),
 	Headers: response.Fields{"X-Gemini-Service-Tier": response.Tier},
 
-	Error: func(_ http.Header, status int, message string) any {
-		return googleError{googleErrorDetail{Code: status, Message: message, Status: googleStatus(status)}}
+	Error: func(_ http.Header, r Refusal) any {
+		detail := googleErrorDetail{Code: r.Status, Message: r.Message, Status: googleStatus(r.Status)}
+		if r.RetryAfter > 0 {
+			detail.Details = []googleRetryInfo{{"type.googleapis.com/google.rpc.RetryInfo", roundUp(r.RetryAfter, time.Second) + "s"}}
+		}
+		return googleError{detail}
 	},
 	Models: func(_ *http.Request, ids []string) any { return geminiList{each(ids, newGeminiModel)} },
 	Model:  func(_ *http.Request, id string) any { return newGeminiModel(id) },
@@ -86,7 +98,7 @@ var _ = register(Dialect{
 	Base: openAI,
 	Routes: []Route{
 		run("/v1beta/openai/chat/completions", request.InJSON, chat),
-		run("/v1beta/openai/embeddings", request.InJSON, plain),
+		run("/v1beta/openai/embeddings", request.InJSON, embedding),
 		get("/v1beta/openai/models", Models, request.NoModel),
 	},
 	DropParameter: dropGoogleParameter,
@@ -96,7 +108,14 @@ var _ = register(Dialect{
 
 const googleKeyHeader = "X-Goog-Api-Key"
 
-var googleModelName = request.Key{Name: "modelName", Kind: request.ModelName}
+var (
+	googleModelName = request.Key{Name: "modelName", Kind: request.ModelName}
+	inlineData      = request.Key{Name: "inlineData", Fact: attachment("mimeType", "mime_type")}
+	fileData        = request.Key{Name: "fileData", Fact: attachment()}
+
+	googleCapNames = []string{"maxOutputTokens", "max_output_tokens"}
+	googleCaps     = []request.Cap{{Key: "generationConfig", Inside: googleCapNames}, {Key: "generation_config", Inside: googleCapNames}}
+)
 
 func geminiRoutes() (routes []Route) {
 	for _, version := range []string{"/v1beta", "/v1", "/v1alpha"} {
@@ -112,10 +131,10 @@ func geminiRoutes() (routes []Route) {
 // the model's name.
 func googleMethods(resource, prefix string) []Route {
 	routes := []Route{
-		run(resource+":generateContent", request.InPath, plain),
-		run(resource+":streamGenerateContent", request.InPath, streamed),
-		run(resource+":embedContent", request.InPath, plain),
-		run(resource+":batchEmbedContents", request.InPath, plain),
+		run(resource+":generateContent", request.InPath, &Operation{Streams: Never, Caps: googleCaps}),
+		run(resource+":streamGenerateContent", request.InPath, &Operation{Streams: Always, Caps: googleCaps}),
+		run(resource+":embedContent", request.InPath, embedding),
+		run(resource+":batchEmbedContents", request.InPath, embedding),
 		run(resource+":predict", request.InPath, prediction),
 		ask(resource+":countTokens", request.InPath),
 		ask(resource+":computeTokens", request.InPath),
@@ -128,12 +147,22 @@ func googleMethods(resource, prefix string) []Route {
 
 // prediction makes embeddings or images.
 var prediction = &Operation{
-	Streams: Never,
+	Streams: Never, NoOutput: true, Samples: 4,
+	Keys: withSnakeCase(request.Keys{
+		{Name: "instances", Fact: instances},
+		request.At("parameters", request.Key{Name: "sampleCount", Fact: samples}),
+	}),
 	Fields: response.Fields{
 		"predictions[].embeddings.statistics.token_count": response.Summand(response.Input),
 		"predictions[].bytesBase64Encoded":                countImage,
 		"predictions[].gcsUri":                            countImage,
 	},
+}
+
+func instances(f *request.Facts, value jsontext.Value) {
+	for range request.Elements(value) {
+		f.Instances++
+	}
 }
 
 var googlePath = regexp.MustCompile(`^/v1(alpha|beta1?)/|^/v1/(projects|publishers|tunedModels)/|^/v1/models/.+:[a-z]+[A-Z]\w+$`)
@@ -204,9 +233,14 @@ type (
 		Error googleErrorDetail `json:"error"`
 	}
 	googleErrorDetail struct {
-		Code    int    `json:"code"`
-		Message string `json:"message"`
-		Status  string `json:"status"`
+		Code    int               `json:"code"`
+		Message string            `json:"message"`
+		Status  string            `json:"status"`
+		Details []googleRetryInfo `json:"details,omitempty"`
+	}
+	googleRetryInfo struct {
+		Type  string `json:"@type"`
+		Delay string `json:"retryDelay"`
 	}
 	geminiList struct {
 		Models []geminiModel `json:"models"`

@@ -18,6 +18,7 @@ var _ = register(Dialect{
 	Keys: request.Keys{
 		{Name: "lora", Kind: request.Indirect}, // adapters, by number
 		{Name: "n_cmpl", Fact: choices},
+		{Name: "n_predict", Fact: request.MaxOutput},
 	},
 	MediaKeys: []string{"multimodal_data"},
 	// On OpenAI's routes, a plain answer with several choices has the usage of the first alone.
@@ -25,11 +26,10 @@ var _ = register(Dialect{
 })
 
 var llamaCompletion = &Operation{
+	Caps: []request.Cap{{Key: "n_predict"}, {Key: "max_tokens"}},
 	Keys: request.Keys{
 		{Name: "prompt", Fact: prompts},
 		{Name: "n", Fact: choices},
-		{Name: "n_predict", Fact: maxOutput},
-		{Name: "max_tokens", Fact: maxOutput},
 		// This one selects the keys of the answer, and so could hide its counts.
 		{Name: "response_fields", Fact: hidesUsage},
 	},

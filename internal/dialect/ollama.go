@@ -16,8 +16,8 @@ var _ = register(Dialect{
 	Routes: []Route{
 		run("/api/chat", request.InJSON, ollamaGeneration),
 		run("/api/generate", request.InJSON, ollamaGeneration),
-		run("/api/embed", request.InJSON, plain),
-		run("/api/embeddings", request.InJSON, plain),
+		run("/api/embed", request.InJSON, embedding),
+		run("/api/embeddings", request.InJSON, embedding),
 		{Method: "POST", Path: "/api/show", Action: Show, Model: request.InJSON, AlsoField: "name"},
 		get("/api/tags", Models, request.NoModel),
 		get("/api/ps", Models, request.NoModel), // the upstream's would show everyone's models
@@ -26,8 +26,10 @@ var _ = register(Dialect{
 	},
 	Claims: func(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/api/") },
 
-	OwnKeys:   request.Keys{request.At("options", request.Key{Name: "num_predict", Fact: maxOutput})},
-	Spellings: ollamaSpellings,
+	OwnKeys:     request.Keys{capHolder("options", request.Key{Name: "num_predict", Fact: request.MaxOutput})},
+	SurveyKeys:  request.Keys{{Name: "images", Fact: pictureList}, request.At("messages", request.Key{Name: "images", Fact: pictureList})},
+	SurveyHints: []string{"images"},
+	Spellings:   ollamaSpellings,
 
 	Fields: response.Fields{
 		"done":                     ollamaDone,
@@ -41,7 +43,7 @@ var _ = register(Dialect{
 		"eval_count":               response.Number(response.Output),
 	},
 
-	Error: func(_ http.Header, _ int, message string) any { return ollamaError{message} },
+	Error: func(_ http.Header, r Refusal) any { return ollamaError{r.Message} },
 	Models: func(_ *http.Request, ids []string) any {
 		return ollamaList{each(ids, func(id string) ollamaModel {
 			// Listings show the first twelve characters of the digest.
@@ -50,7 +52,7 @@ var _ = register(Dialect{
 	},
 })
 
-var ollamaGeneration = &Operation{Streams: ByDefault}
+var ollamaGeneration = &Operation{Streams: ByDefault, Caps: []request.Cap{{Key: "options", Inside: []string{"num_predict"}}}}
 
 // ollamaSpellings equates a name without a tag and its tag "latest".
 func ollamaSpellings(model string) (name, other string) {

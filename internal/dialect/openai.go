@@ -1,7 +1,11 @@
 package dialect
 
 import (
+	"cmp"
 	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tollgate/tollgate/internal/request"
 	"github.com/tollgate/tollgate/internal/response"
@@ -14,7 +18,7 @@ var openAI = register(Dialect{
 	Routes: []Route{
 		run("/v1/chat/completions", request.InJSON, chat),
 		run("/v1/completions", request.InJSON, completion),
-		run("/v1/embeddings", request.InJSON, plain),
+		run("/v1/embeddings", request.InJSON, embedding),
 		{Method: "POST", Path: "/v1/moderations", Action: Chat, Model: request.InJSON, Default: Optional, Operation: moderation},
 		get("/v1/models", Models, request.NoModel),
 		get("/v1/models/{model...}", Models, request.InPath),
@@ -25,10 +29,16 @@ var openAI = register(Dialect{
 		{Name: "stream_options", Kind: request.StreamOptions, Once: true},
 		request.At("moderation", modelKey),
 		{Name: "reasoning_effort", Fact: reasoning},
+		{Name: "max_completion_tokens", Fact: request.MaxOutput},
+		{Name: "best_of", Fact: samples},
+		{Name: "prediction", Fact: predictedOutput},
+		{Name: "web_search_options", Fact: searches},
 		{Name: "user", Fact: request.EndUser(1)},
 		{Name: "safety_identifier", Fact: request.EndUser(2)},
 	},
-	MediaKeys: []string{"image_url", "file_data"},
+	MediaKeys:   []string{"image_url", "file_data"},
+	SurveyKeys:  request.Keys{request.At("messages.content", imageURL)},
+	SurveyHints: []string{"image_url"},
 
 	Fields: response.Join(
 		response.Fields{
@@ -63,21 +73,47 @@ var openAI = register(Dialect{
 		openAIUsage.Under("usage"),
 	),
 
-	Error: func(_ http.Header, status int, message string) any {
-		kind := openAIErrorType(status)
-		return openAIError{Type: "error", Error: openAIErrorDetail{Type: kind, Code: kind, Message: message}}
+	Error: func(_ http.Header, r Refusal) any {
+		kind := errorType(r.Status)
+		switch r.Status {
+		case http.StatusPaymentRequired:
+			return newOpenAIError("insufficient_quota", "insufficient_quota", r.Message)
+		case http.StatusTooManyRequests:
+			return newOpenAIError(cmp.Or(r.Unit, kind), "rate_limit_exceeded", r.Message)
+		default:
+			return newOpenAIError(kind, kind, r.Message)
+		}
 	},
+	Quotas: openAIQuotas,
 	Models: openAIModels,
 	Model:  func(_ *http.Request, id string) any { return newOpenAIModel(id) },
 })
 
 var (
-	chatKeys = request.Keys{{Name: "max_tokens", Fact: maxOutput}, {Name: "max_completion_tokens", Fact: maxOutput}, {Name: "n", Fact: choices}}
+	chatKeys = request.Keys{{Name: "n", Fact: choices}}
 
-	chat       = &Operation{UsageOption: true, Keys: chatKeys}
-	completion = &Operation{UsageOption: true, Keys: request.Merge(chatKeys, request.Keys{{Name: "prompt", Fact: prompts}})}
+	chat = &Operation{UsageOption: true, Keys: chatKeys, Caps: []request.Cap{{Key: "max_tokens"}, {Key: "max_completion_tokens", Weak: true}}}
+
+	completion = &Operation{
+		UsageOption: true, Keys: request.Merge(chatKeys, request.Keys{{Name: "prompt", Fact: prompts}}), Caps: []request.Cap{{Key: "max_tokens"}},
+	}
 	moderation = &Operation{Unit: Nothing, Streams: Never}
 )
+
+// imageURL is a string, or an object with one.
+var imageURL = request.Key{Name: "image_url", Kind: request.Holder, Fact: pictureURL, Inside: request.Keys{{Name: "url", Fact: pictureURL}}}
+
+// predictedOutput is billed as output even where the model rejects it.
+func predictedOutput(f *request.Facts, value jsontext.Value) {
+	f.ExtraOutput = max(f.ExtraOutput, int64(len(value)))
+}
+
+var openAIQuotas = &QuotaHeaders{
+	Prefix:   "X-Ratelimit-",
+	Requests: QuotaNames{"X-Ratelimit-Limit-Requests", "X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests"},
+	Tokens:   QuotaNames{"X-Ratelimit-Limit-Tokens", "X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens"},
+	Reset:    func(at time.Time) string { return max(time.Until(at)+time.Second-1, 0).Truncate(time.Second).String() },
+}
 
 func endChoice(t *response.Tally, reason []byte) {
 	t.EndChoice()
@@ -144,7 +180,13 @@ type (
 	}
 )
 
-func openAIErrorType(status int) string {
+func newOpenAIError(kind, code, message string) openAIError {
+	return openAIError{Type: "error", Error: openAIErrorDetail{Type: kind, Code: code, Message: message}}
+}
+
+// errorType returns Anthropic's name for a status. OpenAI's clients go by the status, but for 402
+// and 429.
+func errorType(status int) string {
 	switch {
 	case status == http.StatusUnauthorized:
 		return "authentication_error"

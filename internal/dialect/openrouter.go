@@ -43,7 +43,9 @@ var _ = register(Dialect{
 
 var (
 	openRouterModels = request.Keys{
-		modelKey,
+		stepModelKey,
+		{Name: "max_tokens", Fact: stepOutput},
+		{Name: "max_completion_tokens", Fact: stepOutput},
 		{Name: "analysis_models", Kind: request.ModelList},
 		{Name: "allowed_models", Kind: request.ModelList},
 		{Name: "preset", Kind: request.Indirect},

@@ -19,7 +19,13 @@ var _ = register(Dialect{
 	},
 })
 
-var rerank = &Operation{Unit: Documents, Streams: Never, Keys: request.Keys{{Name: "documents", Fact: documents}}}
+var rerank = &Operation{
+	Unit: Documents, Streams: Never, NoOutput: true,
+	Keys: request.Keys{
+		{Name: "documents", Fact: documents},
+		{Name: "query", Fact: func(f *request.Facts, value jsontext.Value) { f.QueryBytes = max(f.QueryBytes, int64(len(value))) }},
+	},
+}
 
 func documents(f *request.Facts, value jsontext.Value) {
 	for range request.Elements(value) {

@@ -24,11 +24,14 @@ var _ = register(Dialect{
 		responsesTools,
 		request.At("input", responsesTools), // the results of a tool search
 		{Name: "background", Fact: background},
+		{Name: "max_output_tokens", Fact: request.MaxOutput},
+		{Name: "max_tool_calls", Fact: toolUses},
 		request.At("reasoning",
 			request.Key{Name: "effort", Fact: reasoning}, request.Key{Name: "summary", Fact: reasoning},
-			request.Key{Name: "max_tokens", Fact: reasoning}, request.Key{Name: "enabled", Fact: reasoning}),
+			request.Key{Name: "max_tokens", Fact: thinkingBudget}, request.Key{Name: "enabled", Fact: reasoning}),
 	},
-	MediaKeys: []string{"file_url", "result", "encrypted_content"},
+	MediaKeys:  []string{"file_url", "result", "encrypted_content"},
+	SurveyKeys: request.Keys{request.At("input", request.At("content", imageURL), request.At("output", imageURL))},
 
 	Fields: response.Join(
 		responseObject, responseObject.Under("response"),
@@ -62,7 +65,7 @@ var _ = register(Dialect{
 	},
 })
 
-var responses = &Operation{Keys: request.Keys{{Name: "max_output_tokens", Fact: maxOutput}}}
+var responses = &Operation{Caps: []request.Cap{{Key: "max_output_tokens"}}}
 
 var responsesTools = request.Key{
 	Name: "tools", Kind: request.Holder,

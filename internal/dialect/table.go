@@ -29,6 +29,12 @@ var builtIn = sync.OnceValue(func() (entries []*Entry) {
 	return entries
 })
 
+// BuiltIn returns the table of the built-in routes alone.
+var BuiltIn = sync.OnceValue(func() *Table {
+	t, _ := NewTable[int, UserRoute[int]](nil) // only an added route can be wrong
+	return t
+})
+
 // UserRoute has the fields of authorizer.Route, which documents them.
 type UserRoute[Source ~int] = struct {
 	Method, Path    string

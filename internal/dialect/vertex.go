@@ -42,8 +42,8 @@ var _ = register(Dialect{
 	Routes: onVertex(func(_, location string) []Route {
 		return []Route{
 			ask(location+"/publishers/anthropic/models/count-tokens:rawPredict", request.InJSON),
-			run(location+"/publishers/{publisher}/models/{model}:rawPredict", request.InPath, generation),
-			run(location+"/publishers/{publisher}/models/{model}:streamRawPredict", request.InPath, generation),
+			run(location+"/publishers/{publisher}/models/{model}:rawPredict", request.InPath, messages),
+			run(location+"/publishers/{publisher}/models/{model}:streamRawPredict", request.InPath, messages),
 		}
 	}),
 	DropParameter: dropGoogleParameter,

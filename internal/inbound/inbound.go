@@ -88,9 +88,9 @@ func (q *Request) End() {
 }
 
 // Refuse answers r with an error, without waiting for the rest of its body.
-func (q *Request) Refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
+func (q *Request) Refuse(w http.ResponseWriter, r *http.Request, refusal dialect.Refusal) {
 	q.Guard.DropBody(r)
-	q.Route.API(r).Refuse(w, status, message)
+	q.Route.API(r).Refuse(w, refusal)
 }
 
 // Key is the context key of the [*Request] that an earlier middleware has read.

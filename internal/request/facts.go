@@ -1,9 +1,11 @@
 package request
 
 import (
+	"errors"
 	"iter"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -25,13 +27,23 @@ type Facts struct {
 
 	// Reasoning means that it asks the model to think first.
 	Reasoning bool
-	// MaxOutput is the largest cap on the tokens of one answer, or zero.
-	MaxOutput int64
+	// MaxOutput is the largest cap on the tokens of one answer, or zero. [Facts.Cap] says whether
+	// it holds. ExtraOutput may be billed on top of it.
+	MaxOutput, ExtraOutput int64
+	cap                    capSighting
 	// Prompts is how many it has, and Choices how many answers it asks to each. Zero is one.
 	Prompts, Choices int64
+	// Instances and Samples are the same, where the answer does not show them as choices.
+	Instances, Samples int64
+	// Fast means that it may ask for a faster model at a higher price.
+	Fast bool
+	// Fallbacks counts the further models that may each take the whole request.
+	Fallbacks int64
+	Tools     Tools
 
-	// Documents are those to rank, and Characters those to speak.
-	Documents, Characters int64
+	// Documents are those to rank, and Characters those to speak. QueryBytes is the size of
+	// what the documents are ranked against.
+	Documents, Characters, QueryBytes int64
 	// ImageSize and ImageQuality are those of images to generate, and ImageModel is the model
 	// of a tool that generates them.
 	ImageSize, ImageQuality, ImageModel string
@@ -41,6 +53,19 @@ type Facts struct {
 	// EndUser is the person for whom the client makes the request.
 	EndUser     string
 	endUserRank int
+
+	// Surveyed is where the facts of a spec's SurveyKeys write. See [Request.Survey].
+	Surveyed Survey
+}
+
+// Tools is what the tools of a request tell.
+type Tools struct {
+	// Any means that there are tools. The other flags are for those that the provider runs.
+	Any, Search, Code, Images bool
+	// Steps counts those that run a model on the whole conversation, as an advisor does.
+	Steps int64
+	// MaxUses is the largest cap on the uses of a tool, and MaxOutput that on the tokens of a step.
+	MaxUses, MaxOutput int64
 }
 
 // Fact takes the value of a key. It is called for every spelling and every repeat of the key,
@@ -49,14 +74,30 @@ type Fact func(f *Facts, value jsontext.Value)
 
 // Largest returns the fact of a whole number, of which the largest holds.
 func Largest(field func(*Facts) *int64) Fact {
-	return func(f *Facts, value jsontext.Value) {
-		const most = 1e9
-		if value.Kind() == '"' { // as a form has it, and as some upstreams take it
-			value = value[1 : len(value)-1]
-		}
-		if n, err := strconv.ParseFloat(string(value), 64); err == nil && n > 0 {
-			*field(f) = max(*field(f), int64(math.Min(n, most)))
-		}
+	return func(f *Facts, value jsontext.Value) { *field(f) = max(*field(f), count(value)) }
+}
+
+// count returns the largest whole number that an upstream might take a value for, up to a
+// billion. It is zero for what is not a positive number.
+func count(value jsontext.Value) int64 {
+	const most = 1e9
+	var text string
+	switch value.Kind() {
+	case '0':
+		text = string(value)
+	case '"': // as a form has it, and as servers in Python take it
+		text = strings.ReplaceAll(strings.TrimSpace(string(Text(value))), "_", "")
+	default:
+		return 0
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	switch {
+	case errors.Is(err, strconv.ErrRange), n < math.MinInt32: // which may wrap around
+		return most
+	case err == nil && n > 0:
+		return int64(math.Ceil(min(n, most)))
+	default:
+		return 0
 	}
 }
 

@@ -18,6 +18,8 @@ type formLayout struct {
 	newline   string // what ends its line
 	hasModel  bool
 	textBytes int64 // of the fields that are not files
+
+	files, fileBytes int64
 }
 
 func (l *formLayout) setModel(field, model string) edit {
@@ -90,6 +92,8 @@ func (s *scanner) scanPart(part *multipart.Part) *Error {
 	}
 	if part.FileName() == "" {
 		s.form.textBytes += int64(len(start)) + rest
+	} else {
+		s.form.files, s.form.fileBytes = s.form.files+1, s.form.fileBytes+int64(len(start))+rest
 	}
 	if s.spec.Keys.flatKind(name) != Data && (rest > 0 || isEncoded(part)) {
 		return malformed("a form field that can name a model is too long, or has a Content-Transfer-Encoding")

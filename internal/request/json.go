@@ -25,9 +25,20 @@ type scanner struct {
 	rereading bool
 }
 
+// maxOthers is far more fallbacks and advisors than any API takes.
+const maxOthers = 32
+
 func (s *scanner) alsoNames(model string) {
-	if model != "" {
-		s.other(model)
+	if model == "" {
+		return
+	}
+	s.other(model)
+	switch {
+	case slices.Contains(s.Others, model):
+	case len(s.Others) < maxOthers:
+		s.Others = append(s.Others, model)
+	default:
+		s.MoreOthers = true
 	}
 }
 
@@ -87,9 +98,15 @@ func (s *scanner) topLevelMember(name []byte) error {
 		return err
 	case StreamOptions:
 		return s.streamOptions(key.Name)
-	default:
+	}
+	if key.Fact == nil {
 		return s.member(key)
 	}
+	at, err := s.locate(func() error { return s.member(key) })
+	if err == nil {
+		s.noteCap(name, s.bytes(at))
+	}
+	return err
 }
 
 // ownModel reads the model in the place that the route has for it.

@@ -35,10 +35,14 @@ func (s *scanner) models(key *Key) error {
 	return s.reread(s.bytes(at), func() error { return s.nested(key) })
 }
 
-// mayHaveKey returns false only if valid JSON has no key of that name at any depth, in any
-// letter case and with any escapes.
-func mayHaveKey(value []byte, name string) bool {
+// mayHaveKey returns false only if valid JSON has no key of one of those names at any depth, in
+// any letter case and with any escapes.
+func mayHaveKey(value []byte, names ...string) bool {
 	const escapeSize = len(`\u0000`)
+	longest := 0
+	for _, name := range names {
+		longest = max(longest, len(name))
+	}
 	for from := 0; ; {
 		colon := bytes.IndexByte(value[from:], ':')
 		if colon < 0 {
@@ -49,13 +53,18 @@ func mayHaveKey(value []byte, name string) bool {
 		for end > 0 && value[end] <= ' ' {
 			end--
 		}
-		if end < len(name) || value[end] != '"' {
+		if end <= 0 || value[end] != '"' {
 			continue
 		}
 		// A key with escapes has the last of them in this tail.
-		tail := value[max(end-len(name)-escapeSize, 0):end]
-		if bytes.IndexByte(tail, '\\') >= 0 && bytes.Contains(tail, []byte(`\u`)) || bytes.EqualFold(value[end-len(name):end], []byte(name)) {
+		tail := value[max(end-longest-escapeSize, 0):end]
+		if bytes.IndexByte(tail, '\\') >= 0 && bytes.Contains(tail, []byte(`\u`)) {
 			return true
+		}
+		for _, name := range names {
+			if start := end - len(name); start > 0 && value[start-1] == '"' && bytes.EqualFold(value[start:end], []byte(name)) {
+				return true
+			}
 		}
 	}
 }
@@ -111,6 +120,7 @@ func (s *scanner) namedBy(key *Key) (bool, error) {
 // listedModel reads one entry of a list of models: a name, or an object with one.
 func (s *scanner) listedModel(list *Key) (err error) {
 	named := false
+	s.Fallbacks++
 	switch next := s.dec.PeekKind(); {
 	case next == '"':
 		named, err = s.namedBy(list)
@@ -149,6 +159,9 @@ func (s *scanner) holder(key *Key) error {
 			at, err := s.value()
 			if err == nil {
 				tagged |= variantsOf(key.Variants, Text(s.bytes(at)))
+				if inner.Fact != nil {
+					inner.Fact(&s.Facts, s.bytes(at))
+				}
 			}
 			return err
 		})
@@ -181,16 +194,23 @@ func (s *scanner) scanVariant(variant *Variant, object []byte) error {
 }
 
 // surelyHas reports whether every parser finds a string or a list that is not empty at a dotted
-// path of valid JSON: each key is there once, in just that spelling.
+// path of valid JSON.
 func surelyHas(value []byte, path string) bool {
-	if path == "" {
-		for range Elements(value) {
-			return true
-		}
-		return len(Text(value)) > 0
+	found := Sole(value, path)
+	for range Elements(found) {
+		return true
 	}
-	if jsontext.Value(value).Kind() != '{' {
-		return false
+	return len(Text(found)) > 0
+}
+
+// Sole returns what every parser finds at a dotted path of valid JSON. That is nil unless each
+// key is there once, in just that spelling.
+func Sole(value jsontext.Value, path string) jsontext.Value {
+	if path == "" {
+		return value
+	}
+	if value.Kind() != '{' {
+		return nil
 	}
 	want, rest, _ := strings.Cut(path, ".")
 	var found []byte
@@ -209,5 +229,8 @@ func surelyHas(value []byte, path string) bool {
 		})
 		return err
 	})
-	return err == nil && spellings == 1 && surelyHas(found, rest)
+	if err != nil || spellings != 1 {
+		return nil
+	}
+	return Sole(found, rest)
 }

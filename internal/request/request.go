@@ -55,6 +55,12 @@ type Spec struct {
 	ModelHeaders []string
 	// MediaKeys hold an image, a sound or a file, as base64 or as a URL.
 	MediaKeys []string
+	// SurveyKeys are those of [Request.Survey]. SurveyHints are the names of which one is on the
+	// way to each of their facts.
+	SurveyKeys  Keys
+	SurveyHints []string
+	// Caps are the places of the cap on the output.
+	Caps []Cap
 	// StreamByDefault is what an absent "stream" means.
 	StreamByDefault bool
 }
@@ -65,8 +71,12 @@ const maxModelBytes = 4096
 // Request is what one HTTP request asks for.
 type Request struct {
 	// Model is named in the route's own place for it, and may be empty.
-	Model  string
-	Stream bool
+	Model string
+	// Others are the models that are named elsewhere, each once. MoreOthers means that there are
+	// too many to list.
+	Others     []string
+	MoreOthers bool
+	Stream     bool
 	Facts
 
 	spec *Spec

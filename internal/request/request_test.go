@@ -45,7 +45,7 @@ func TestModelsAreFoundWhereTheSpecSays(t *testing.T) {
 	require.Nil(t, err)
 	assert.Equal(t, "own", q.Model)
 	assert.Equal(t, []string{"a", "b", "c", "d", "e"}, others)
-	assert.Equal(t, request.Facts{MaxOutput: 7}, q.Facts)
+	assert.Equal(t, request.Facts{MaxOutput: 7, Fallbacks: 3}, q.Facts)
 }
 
 func TestAVariantThatMayNameNoModelIsIndirect(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/authorizer"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/memory"
@@ -195,6 +196,35 @@ func BenchmarkPricing(b *testing.B) {
 	}
 	row("Both middlewares on a small request, at the built-in price", duration(t[0]), "unpriced: "+duration(t[1]),
 		"+"+duration(t[0]-t[1]), "< +1 µs", t[0]-t[1] < 1e-6)
+}
+
+func BenchmarkLimitedRequest(b *testing.B) {
+	answer := []byte(`{"model":"gpt-4o-2024-08-06",` + usageMember + `}`)
+	upstream := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { must(w.Write(answer)) })
+	request := func(limits meter.Limiter, body []byte) func() seconds {
+		metering := must(meter.New(meter.Config{Store: new(lastEvent), Limits: limits, Logger: quiet, Attribute: func(_ *http.Request, a *meter.Attribution) {
+			a.KeyID = "acme/search/alice"
+		}}))
+		return serving(max(1e6/len(body), 200), newAuthorizer().Middleware(metering.Middleware(upstream)), chatPath, "application/json", body)
+	}
+	limiter := func(units ...limit.Unit) *limit.Limiter {
+		l := must(limit.New(limit.Config{Ledger: limit.NewMemoryLedger(), Logger: quiet}))
+		b.Cleanup(func() { check(l.Close(context.Background())) })
+		for i, unit := range units {
+			keyID := []string{"acme", "acme/search", "acme/search/alice"}[i]
+			check(l.Set(b.Context(), limit.Limit{KeyID: keyID, Unit: unit, Max: 1e9, Per: limit.Month}))
+		}
+		return l
+	}
+
+	budgets, mixed, none := limiter(limit.USD, limit.USD, limit.USD), limiter(limit.USD, limit.Tokens, limit.Requests), limiter()
+	small, large := chatBody(1), chatBody(100e3)
+	t := interleave(61, request(nil, small), request(budgets, small), request(mixed, small), request(none, small))
+	for i, work := range []string{"A request under three nested budgets", "The same under a budget and two rate limits, with their headers", "The same where no limit binds"} {
+		row(work, duration(t[i+1]), "without limits: "+duration(t[0]), "+"+duration(t[i+1]-t[0]), "< +2 µs", t[i+1]-t[0] < 2e-6)
+	}
+	t = interleave(41, request(nil, large), request(budgets, large))
+	row("A request of 100 KB under three nested budgets", duration(t[1]), "without limits: "+duration(t[0]), fmt.Sprintf("%+.0f%%", 100*(t[1]/t[0]-1)), "", true)
 }
 
 func BenchmarkWholeChain(b *testing.B) {
