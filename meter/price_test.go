@@ -98,7 +98,7 @@ func TestAnInvalidPriceIsAnErrorAndNoCost(t *testing.T) {
 
 func TestTheReportsCostIsTheSumOfItsRows(t *testing.T) {
 	const requests = 3000
-	store, err := dbi.New(dbi.Config{Path: filepath.Join(t.TempDir(), "usage.sqlite"), FlushInterval: time.Hour})
+	store, err := dbi.New(dbi.Config{Path: filepath.Join(t.TempDir(), "usage.sqlite"), FlushInterval: time.Hour, WriteTimeout: 5 * time.Minute})
 	require.NoError(t, err)
 	defer store.Close(t.Context())
 	random, month := rand.New(rand.NewPCG(1, 2)), time.Date(2026, 9, 1, 0, 0, 0, 0, time.UTC)

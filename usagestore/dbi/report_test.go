@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -192,7 +193,7 @@ func TestKillingAReportsSessionIsNoOutage(t *testing.T) {
 
 func TestAReaderNeitherCreatesNorMigrates(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
-		reader, err := dbi.NewReader(dbi.Config{DSN: db.dsn})
+		reader, err := dbi.NewReader(dbi.Config{DSN: db.dsn, WriteTimeout: time.Minute})
 		require.NoError(t, err)
 		_, err = reader.Report(t.Context(), usagestore.Filter{})
 		require.ErrorIs(t, err, usagestore.ErrUnavailable)

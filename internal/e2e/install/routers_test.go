@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/stretchr/testify/assert"
@@ -29,7 +30,7 @@ func TestRouters(t *testing.T) {
 	tokens.Add("secret", tokenstore.Row{Model: "m", KeyID: "k"})
 	auth, err := authorizer.New(authorizer.Config{Store: tokens})
 	require.NoError(t, err)
-	usage, err := dbi.New(dbi.Config{Path: t.TempDir() + "/usage.sqlite"})
+	usage, err := dbi.New(dbi.Config{Path: t.TempDir() + "/usage.sqlite", WriteTimeout: time.Minute})
 	require.NoError(t, err)
 	defer usage.Close(t.Context())
 	metering, err := meter.New(meter.Config{Store: usage})
