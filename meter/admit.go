@@ -27,6 +27,12 @@ func (x *exchange) admit() error {
 		return nil
 	}
 	request := limit.Request{KeyID: x.keyID, Model: x.spell(q.Model)}
+	x.requestedModel = request.Model.Name
+	if limiter, ok := m.config.Limits.(*limit.Limiter); ok && !limiter.Binds(x.keyID) {
+		return nil // which spares it the work of its worst case
+	}
+
+	request.Indirect = q.Indirect || q.MoreOthers || dialect.PicksModels(q.Model) || slices.ContainsFunc(q.Others, dialect.PicksModels)
 	for _, name := range q.Others {
 		if other := x.spell(name); other.Name != request.Model.Name && !slices.Contains(request.Others, other) {
 			request.Others = append(request.Others, other)
@@ -36,7 +42,6 @@ func (x *exchange) admit() error {
 	if q.Tools.Images && q.ImageModel == "" {
 		request.Others = append(request.Others, limit.Model{Name: dialect.DefaultImageModel})
 	}
-	x.requestedModel = request.Model.Name
 
 	wait := &waitContext{Context: x.request.Context(), closing: m.running.closing}
 	defer wait.stop()

@@ -26,18 +26,23 @@ func (d *draft) findPrice() quote {
 	}
 	// A client must not get a model for free by spelling it in the API's other way.
 	name, other := d.inbound.Route.Dialect.Spell(d.inbound.Model)
-	return d.lookUp(d.attribution.Provider, &d.event,
-		d.attribution.Model, served, requested, name, other, d.attribution.RequestedModel, price.BaseName(served), price.BaseName(requested))
+	return d.lookUp(d.attribution.Provider, &d.event, []string{d.attribution.Model, served, requested, name, other, d.attribution.RequestedModel}, served, requested)
 }
 
-// lookUp asks Config.Price for each of the names, and then Config.ListPrice. event is logged with
-// a panic, and is nil before the request has run.
-func (x *exchange) lookUp(provider string, event *usagestore.Event, names ...string) (q quote) {
+// lookUp asks Config.Price, and then Config.ListPrice, for each of the names and then for each of
+// the snapshots without its date. event is logged with a panic, and is nil before the request has run.
+func (x *exchange) lookUp(provider string, event *usagestore.Event, names []string, snapshots ...string) (q quote) {
 	m := x.meter
 	m.guard("Price", event, func() {
 		for i, lookup := range [...]func(provider, model string) (Price, bool){m.config.Price, m.config.ListPrice} {
-			for j, name := range names {
-				if lookup == nil || name == "" || slices.Contains(names[:j], name) {
+			for j := 0; lookup != nil && j < len(names)+len(snapshots); j++ {
+				var name string
+				if j < len(names) {
+					name = names[j]
+				} else {
+					name = price.BaseName(snapshots[j-len(names)])
+				}
+				if name == "" || slices.Contains(names[:min(j, len(names))], name) {
 					continue
 				}
 				p, ok := lookup(provider, name)
@@ -94,7 +99,7 @@ func (d *draft) addStep(total *price.Bill, main *quote, step response.Step) (mod
 	}
 	q := *main
 	if step.Model != "" && step.Model != d.usage.Model {
-		q = d.lookUp(d.attribution.Provider, &d.event, step.Model, price.BaseName(step.Model))
+		q = d.lookUp(d.attribution.Provider, &d.event, []string{step.Model}, step.Model)
 		if !q.found {
 			q, d.unpriced = *main, &step.Model
 		}

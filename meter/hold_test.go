@@ -116,6 +116,31 @@ func TestAHangUpIsChargedToTheBudgetOnceItsEventIsStored(t *testing.T) {
 	})
 }
 
+func TestAWaitForAHoldEndsWithTheClientAndAtShutdown(t *testing.T) {
+	withLimits(t, []limit.Limit{budget(alice, 1)}, func(t *testing.T, l limited) {
+		var clients sync.WaitGroup
+		defer clients.Wait()
+		clients.Go(func() {
+			l.serve(post(chat, oversize), func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) })
+		})
+		synctest.Wait()
+
+		began := time.Now()
+		l.serve(leaving(t, time.Second, oversize), nil)
+		assert.Equal(t, time.Second, time.Since(began))
+
+		clients.Go(func() {
+			time.Sleep(time.Second)
+			assert.NoError(t, l.meter.Shutdown(t.Context()))
+		})
+		w := l.serve(post(chat, oversize), nil)
+		assert.Equal(t, 2*time.Second, time.Since(began))
+		assert.Equal(t, 503, w.Code)
+		assert.Contains(t, w.Body.String(), "shutting down")
+		assert.Zero(t, l.count())
+	})
+}
+
 func TestALimitersOwnErrorIsLoggedAndNotShown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log testserver.Log

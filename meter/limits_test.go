@@ -187,8 +187,10 @@ func TestCachedTokensCountAsTokens(t *testing.T) {
 func TestTheNextPeriodBeginsAtLocalMidnight(t *testing.T) {
 	tokyo := budget("acme", 0.05)
 	tokyo.Zone = "Asia/Tokyo"
-	withLimits(t, []limit.Limit{tokyo}, func(t *testing.T, l limited) {
+	synctest.Test(t, func(t *testing.T) {
 		february := time.Date(2000, 1, 31, 15, 0, 0, 0, time.UTC)
+		time.Sleep(time.Until(february) - time.Minute)
+		l := newLimited(t, limit.NewMemoryLedger(), meter.Config{}, tokyo)
 		assert.Equal(t, []int{200, 402}, l.statuses("T", 2))
 		time.Sleep(time.Until(february) - time.Second)
 		assert.Contains(t, l.send("T", nickelRequest).Body.String(), "resets at 2000-01-31T15:00:00Z")
@@ -265,6 +267,8 @@ func TestALimitOnAModelCannotBeDodged(t *testing.T) {
 		assert.Equal(t, 402, l.serve(post("/api/chat", `{"model":"B:latest"}`), nil).Code)
 		assert.Equal(t, 403, l.send("T", `{"model":"A","fallbacks":["B"]}`).Code)
 		assert.Equal(t, 403, l.send("T", `{"model":"A","tools":[{"model":"B"}]}`).Code)
+		assert.Equal(t, 403, l.send("T", `{"model":"A","fallbacks":"default"}`).Code)
+		assert.Equal(t, 403, l.send("T", `{"model":"@preset/mine"}`).Code)
 		assert.Equal(t, 200, l.send("T", nickelRequest).Code)
 	})
 }

@@ -42,16 +42,16 @@ func (x *exchange) worstCase(r *limit.Request) (worst limit.Amount, unpriced boo
 	b := bounds{Request: &q.Request, op: q.Route.Operation, survey: q.Survey()}
 	b.capped = dialect.Cap(x.attribution.Provider, r.Model.Name, &q.Facts) != request.Uncapped
 
-	main := x.lookUp(x.attribution.Provider, nil, x.attribution.Model, q.Model, r.Model.Name, r.Model.Alias, x.attribution.RequestedModel, price.BaseName(q.Model))
+	main := x.lookUp(x.attribution.Provider, nil, []string{x.attribution.Model, q.Model, r.Model.Name, r.Model.Alias, x.attribution.RequestedModel}, q.Model)
 	most, unpriced := b.at(&main.price, r.Model.Name), !main.found || q.MoreOthers
 	for _, model := range r.Others {
-		other := x.lookUp(x.attribution.Provider, nil, model.Name, model.Alias, price.BaseName(model.Name))
+		other := x.lookUp(x.attribution.Provider, nil, []string{model.Name, model.Alias}, model.Name)
 		cost := b.at(&other.price, model.Name)
 		most, unpriced = sum{max(most.usd, cost.usd), max(most.tokens, cost.tokens)}, unpriced || !other.found
 	}
 
 	if q.Tools.Images {
-		tool := x.lookUp(x.attribution.Provider, nil, cmp.Or(q.ImageModel, dialect.DefaultImageModel))
+		tool := x.lookUp(x.attribution.Provider, nil, []string{cmp.Or(q.ImageModel, dialect.DefaultImageModel)})
 		if !tool.found {
 			tool = main // as the bill has it
 		}

@@ -56,13 +56,15 @@ func mayHaveKey(value []byte, names ...string) bool {
 		if end <= 0 || value[end] != '"' {
 			continue
 		}
-		// A key with escapes has the last of them in this tail.
-		tail := value[max(end-longest-escapeSize, 0):end]
-		if bytes.IndexByte(tail, '\\') >= 0 && bytes.Contains(tail, []byte(`\u`)) {
+		start := end
+		for start > max(end-longest-escapeSize, 0) && value[start-1] != '"' && value[start-1] != '\\' {
+			start--
+		}
+		if start > 0 && value[start-1] == '\\' && value[start] == 'u' { // the key's last escape
 			return true
 		}
 		for _, name := range names {
-			if start := end - len(name); start > 0 && value[start-1] == '"' && bytes.EqualFold(value[start:end], []byte(name)) {
+			if len(name) == end-start && bytes.EqualFold(value[start:end], []byte(name)) {
 				return true
 			}
 		}

@@ -205,7 +205,7 @@ func BenchmarkLimitedRequest(b *testing.B) {
 		metering := must(meter.New(meter.Config{Store: new(lastEvent), Limits: limits, Logger: quiet, Attribute: func(_ *http.Request, a *meter.Attribution) {
 			a.KeyID = "acme/search/alice"
 		}}))
-		return serving(max(1e6/len(body), 200), newAuthorizer().Middleware(metering.Middleware(upstream)), chatPath, "application/json", body)
+		return serving(max(100e3/len(body), 10), newAuthorizer().Middleware(metering.Middleware(upstream)), chatPath, "application/json", body)
 	}
 	limiter := func(units ...limit.Unit) *limit.Limiter {
 		l := must(limit.New(limit.Config{Ledger: limit.NewMemoryLedger(), Logger: quiet}))
@@ -219,11 +219,11 @@ func BenchmarkLimitedRequest(b *testing.B) {
 
 	budgets, mixed, none := limiter(limit.USD, limit.USD, limit.USD), limiter(limit.USD, limit.Tokens, limit.Requests), limiter()
 	small, large := chatBody(1), chatBody(100e3)
-	t := interleave(61, request(nil, small), request(budgets, small), request(mixed, small), request(none, small))
+	t := interleave(601, request(nil, small), request(budgets, small), request(mixed, small), request(none, small))
 	for i, work := range []string{"A request under three nested budgets", "The same under a budget and two rate limits, with their headers", "The same where no limit binds"} {
 		row(work, duration(t[i+1]), "without limits: "+duration(t[0]), "+"+duration(t[i+1]-t[0]), "< +2 µs", t[i+1]-t[0] < 2e-6)
 	}
-	t = interleave(41, request(nil, large), request(budgets, large))
+	t = interleave(201, request(nil, large), request(budgets, large))
 	row("A request of 100 KB under three nested budgets", duration(t[1]), "without limits: "+duration(t[0]), fmt.Sprintf("%+.0f%%", 100*(t[1]/t[0]-1)), "", true)
 }
 
