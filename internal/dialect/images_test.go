@@ -36,6 +36,7 @@ func TestImageBills(t *testing.T) {
 		"an answer that broke off": {call: call{target: generations, body: `{"n":3}`, token: dallE, answer: `{"data":[`}, counts: "0+0 usage_estimated", cost: 0.12},
 	})
 	assert.Equal(t, http.StatusBadRequest, call{target: generations, body: `{"quality":"hd","quality":"standard"}`}.do(t).Code)
+	assert.Equal(t, http.StatusBadRequest, call{target: generations, body: `{"extra_body":{"quality":"hd"},"quality":"standard"}`}.do(t).Code)
 	checkPlaces(t, "/v1/images/edits", `"model":"?"`, `"svg":{"model":"?"}`)
 }
 

@@ -98,7 +98,8 @@ func (s *scanner) nested(key *Key) error {
 	case key.Kind == Holder && next == '{':
 		return s.holder(key)
 	case key.Kind == Embedded && next == '{':
-		return s.members(s.spec.Keys)
+		_, err := s.object(func(name []byte) error { return s.override(name, s.spec.Keys.find(name)) })
+		return err
 	case key.Kind == Indirect && next == '[':
 		return s.elements(func() error { s.Indirect = true; return s.skip() })
 	case key.Kind == ModelList, key.Kind == Indirect: // such as "fallbacks": "default"
@@ -110,6 +111,17 @@ func (s *scanner) nested(key *Key) error {
 func (s *scanner) members(keys Keys) error {
 	_, err := s.object(func(name []byte) error { return s.member(keys.find(name)) })
 	return err
+}
+
+// override consumes the value of a top-level key that is given again further in. A fact that must
+// not read in two ways cannot be in both places, since an upstream may take either.
+func (s *scanner) override(name []byte, key *Key) error {
+	if key.Once && key.Fact != nil {
+		if err := s.once(name, key.Name); err != nil {
+			return err
+		}
+	}
+	return s.member(key)
 }
 
 // namedBy reads the name of a model, and reports whether it is not empty.
@@ -130,7 +142,7 @@ func (s *scanner) listedModel(list *Key) (err error) {
 		_, err = s.object(func(name []byte) (err error) {
 			key := s.spec.Keys.find(name) // a fallback may override any part of the request
 			if key.Kind != ModelName {
-				return s.member(key)
+				return s.override(name, key)
 			}
 			named, err = s.namedBy(key)
 			return err
