@@ -79,14 +79,30 @@ func TestReplayAndReport(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "mistyped")
 	for want, args := range map[string][]string{
-		"no command":            nil,
-		"unknown command":       {"reprot"},
-		"not a time like":       {"report", "-since", "01/02/2026"},
-		"-since must be before": {"report", "-since", "2026-10-01", "-until", "2026-10-01"},
-		"-format is none of":    {"report", "-format", "xml"},
-		"usage.sqlite":          {"report", "-data", missing},
-		"x.sqlite":              {"report", "-usage-dsn", "dbi:SQLite:dbname=" + missing + "/x.sqlite"},
-		"spool":                 {"replay", "-data", missing},
+		"no command":                        nil,
+		"unknown command":                   {"reprot"},
+		"not a time like":                   {"report", "-since", "01/02/2026"},
+		"-since must be before":             {"report", "-since", "2026-10-01", "-until", "2026-10-01"},
+		"-format is none of":                {"report", "-format", "xml"},
+		"usage.sqlite":                      {"report", "-data", missing},
+		"x.sqlite":                          {"report", "-usage-dsn", "dbi:SQLite:dbname=" + missing + "/x.sqlite"},
+		"no time zone":                      {"report", "-zone", "Berlin"},
+		"not a month like":                  {"report", "-month", "2026-13"},
+		"-month goes with":                  {"export", "-month", "2026-12", "-since", "7d"},
+		"none of hour, day, week and month": {"report", "-step", "year"},
+		"none of key, model":                {"report", "-by", "key,colour"},
+		"-depth is negative":                {"report", "-depth", "-1"},
+		"leave the flag out":                {"report", "-under", ""},
+		"none of csv and jsonl":             {"export", "-format", "table"},
+		"-usage-log goes with":              {"export", "-usage-log", missing, "-data", missing},
+		"-usage-log: stat":                  {"report", "-usage-log", missing + "/"},
+		"either -before":                    {"prune", "-yes", "-keep", "1", "-before", "2020-01-01"},
+		"not a number of days":              {"prune", "-yes", "-keep", "-5"},
+		"in the future":                     {"prune", "-yes", "-before", "9000-01-01"},
+		"earlier than 1970":                 {"prune", "-yes", "-before", "0001-01-01"},
+		"mistyped/usage.sqlite":             {"prune", "-yes", "-keep", "1", "-data", missing},
+		"y.sqlite":                          {"rebuild", "-usage-dsn", "dbi:SQLite:dbname=" + missing + "/y.sqlite"},
+		"spool":                             {"replay", "-data", missing},
 	} {
 		_, err := admin(t, args...)
 		require.ErrorContains(t, err, want)

@@ -1,65 +1,53 @@
 package main
 
 import (
-	"encoding/csv"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/big"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
-
-	"github.com/tollgate/tollgate/usagestore"
 )
 
-var formats = map[string]func(io.Writer, usagestore.Report) error{"table": writeTable, "json": writeJSON, "csv": writeCSV}
-
-func writeJSON(w io.Writer, report usagestore.Report) error {
+func writeJSON[T any](w io.Writer, value T) error {
 	out := json.NewEncoder(w)
 	out.SetIndent("", "  ")
-	return out.Encode(report)
+	return out.Encode(value)
 }
 
-func writeTable(w io.Writer, report usagestore.Report) error {
+// writeTable aligns rows, whose cells are safe for a terminal.
+func writeTable(w io.Writer, rows [][]string) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows(report, terminalSafe) {
+	for _, row := range rows {
 		fmt.Fprintln(out, strings.Join(row, "\t"))
 	}
 	return out.Flush()
 }
 
-func writeCSV(w io.Writer, report usagestore.Report) error {
-	return csv.NewWriter(w).WriteAll(rows(report, spreadsheetSafe))
+// amount returns the decimal that a sum stands for. A store adds up exactly, and a float keeps
+// 15 digits of the result.
+func amount(sum float64) *big.Rat {
+	exact, _ := new(big.Rat).SetString(strconv.FormatFloat(sum, 'e', 14, 64))
+	return cmp.Or(exact, new(big.Rat))
 }
 
-// rows lays a report out as one table. Names come from clients, and go through safe.
-func rows(report usagestore.Report, safe func(string) string) [][]string {
-	table := [][]string{{"group", "name", "requests", "total_tokens", "audio_seconds", "documents", "pages", "total_cost_usd"}}
-	add := func(group, name string, u usagestore.Usage) {
-		table = append(table, []string{
-			group, safe(name), fmt.Sprint(u.Requests), fmt.Sprint(u.TotalTokens), decimal(u.AudioSeconds),
-			fmt.Sprint(u.Documents), fmt.Sprint(u.Pages), decimal(u.TotalCostUSD),
-		})
-	}
-	t := report.Totals
-	add("total", "", usagestore.Usage{
-		Requests: t.Requests, TotalTokens: t.TotalTokens, AudioSeconds: t.AudioSeconds,
-		Documents: t.Documents, Pages: t.Pages, TotalCostUSD: t.TotalCostUSD,
-	})
-	for _, key := range report.ByKey {
-		add("key", key.APIKeyID, key.Usage)
-	}
-	for _, model := range report.ByModel {
-		add("model", model.Model, model.Usage)
-	}
-	return table
+// places returns how many decimal places n has.
+func places(n *big.Rat) int {
+	count, _ := n.FloatPrec()
+	return count
 }
 
-// decimal rounds to nine places, which hides the noise of adding floats up.
-func decimal(n float64) string {
-	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(n, 'f', 9, 64), "0"), ".")
+// decimal writes a sum without rounding it, and without an exponent.
+func decimal(sum float64) string {
+	n := amount(sum)
+	return n.FloatString(places(n))
 }
+
+// cell is [terminalSafe] for a table in which an empty name must not look like a missing column.
+func cell(name string) string { return cmp.Or(terminalSafe(name), "-") }
 
 // terminalSafe quotes a name with control characters, which could forge a row.
 func terminalSafe(name string) string {

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/csv"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/tollgate/tollgate/tokenstore"
@@ -45,11 +42,7 @@ func (c command) list(ctx context.Context) error {
 }
 
 func writeTokenTable(w io.Writer, tokens []tokenstore.Token) error {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range tokenRows(tokens, func(text string) string { return cmp.Or(terminalSafe(text), "-") }) {
-		fmt.Fprintln(out, strings.Join(row, "\t"))
-	}
-	return out.Flush()
+	return writeTable(w, tokenRows(tokens, cell))
 }
 
 func writeTokenCSV(w io.Writer, tokens []tokenstore.Token) error {
@@ -92,7 +85,5 @@ func writeTokenJSON(w io.Writer, tokens []tokenstore.Token) error {
 	for i, t := range tokens {
 		list[i] = tokenJSON{t.ID, t.KeyID, t.Name, t.Models, t.Provider, t.Hint, t.Created, t.Expires}
 	}
-	out := json.NewEncoder(w)
-	out.SetIndent("", "  ")
-	return out.Encode(list)
+	return writeJSON(w, list)
 }

@@ -1,5 +1,5 @@
 // Admin manages what the example proxy uses: it keeps tokens in PostgreSQL, and
-// reports and replays usage.
+// reports, exports, prunes and replays usage.
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // -zone must work on a machine without a zone database
 )
 
 // commands is in the order of the help text.
@@ -27,7 +28,10 @@ var commands = []struct {
 	{"update", "change what the token of an id grants", command.update},
 	{"rotate", "replace the token of an id, and print the new one", command.rotate},
 	{"revoke", "revoke a token, by itself or by its id, or all of a key id", command.revoke},
-	{"report", "print the usage report", command.report},
+	{"report", "print the usage report, or an invoice", command.report},
+	{"export", "print the usage events, as CSV or JSON Lines", command.export},
+	{"prune", "delete old usage events, and keep their sums", command.prune},
+	{"rebuild", "make the sums anew from the usage events", command.rebuild},
 	{"replay", "write a spool to the usage database", command.replay},
 	{"prices", "show the price of a model, and where it comes from", command.prices},
 }
@@ -51,10 +55,15 @@ type command struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr); err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "admin:", err)
-		os.Exit(1)
+	err := run(ctx, os.Args[1:], os.Stdin, os.Stdout, withStatusLine(os.Stderr))
+	if err == nil || errors.Is(err, flag.ErrHelp) {
+		return
 	}
+	fmt.Fprintln(os.Stderr, "admin:", err)
+	if ctx.Err() != nil {
+		os.Exit(130) // as a shell reports Ctrl-C
+	}
+	os.Exit(1)
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
