@@ -14,3 +14,6 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, 5*time.Second, config.WriteTimeout)
 	assert.Equal(t, 50_000, config.MaxQueued)
 }
+
+// StopFolds ends the background work on the rollups, for the tests outside the package.
+func (s *Store) StopFolds() { s.rollups.Close() }

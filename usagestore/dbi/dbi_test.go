@@ -39,6 +39,10 @@ type database struct {
 	path    string              // of SQLite
 	outside *sql.DB
 	spool   string // a directory that does not exist yet
+
+	// noFolds keeps new stores from updating the rollups in the background. That work could
+	// spring a trap, wait for a lock or log a line that a test takes for its own.
+	noFolds bool
 }
 
 func onBothBackends(t *testing.T, test func(*testing.T, *database)) {
@@ -79,6 +83,9 @@ func (db *database) newStore(config dbi.Config) *dbi.Store {
 		db.Skip(err)
 	}
 	require.NoError(db, err)
+	if db.noFolds {
+		store.StopFolds()
+	}
 	db.Cleanup(func() { _ = store.Close(context.Background()) })
 	return store
 }

@@ -123,6 +123,7 @@ func testWithoutTheStandby(t *testing.T, setUp string) {
 	t.Parallel()
 	primary := testserver.NewPostgres(t)
 	db := newPostgres(t, primary.Database("postgres"))
+	db.noFolds = true
 	store := db.prepared(dbi.Config{SpoolDir: db.spool})
 	db.exec(setUp)
 	standby := primary.NewStandby(t)

@@ -21,6 +21,7 @@ func behindLink(t *testing.T) (*database, *testserver.Link) {
 	t.Helper()
 	t.Parallel()
 	db := newPostgres(t, testserver.NewDatabase(t))
+	db.noFolds = true
 	return db, testserver.NewLink(t, db.server)
 }
 

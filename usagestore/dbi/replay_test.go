@@ -258,6 +258,7 @@ func TestWhatATriggerRaises(t *testing.T) {
 func TestAReplayNeedsOnlyInsertAndSelect(t *testing.T) {
 	t.Parallel()
 	db := newPostgres(t, testserver.NewDatabase(t))
+	db.noFolds = true
 	storeAll(t, db.newStore(dbi.Config{}), event(0))
 	config := db.role("GRANT INSERT ON usage_events TO %[1]s; GRANT USAGE ON usage_events_id_seq TO %[1]s")
 	db.exec("REVOKE EXECUTE ON FUNCTION pg_logical_emit_message(boolean, text, text) FROM PUBLIC")

@@ -170,6 +170,7 @@ func TestReportsThatHangOrAreCancelledDoNotStopWrites(t *testing.T) {
 func TestKillingAReportsSessionIsNoOutage(t *testing.T) {
 	t.Parallel()
 	db := newPostgres(t, testserver.NewDatabase(t))
+	db.noFolds = true
 	store := db.prepared(dbi.Config{})
 	connected := testserver.Value[string](t, db.server, "SELECT now()::text")
 	release := db.server.Lock(t, "usage_events")
