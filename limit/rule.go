@@ -127,5 +127,5 @@ func (r *rule) status(period protocol.Period, used int64) Status {
 
 // probe returns the question of how the limit stands in period.
 func (r *rule) probe(period protocol.Period, now time.Time) protocol.Probe {
-	return protocol.Probe{Name: r.Name, Period: period, Ending: now.Add(maxSkew).Unix() >= period.End}
+	return protocol.Probe{Name: r.Name, Period: period, Ending: now.Add(protocol.MaxSkew).Unix() >= period.End}
 }

@@ -31,7 +31,4 @@ const (
 	maxWait      = 15 * time.Second
 	// shortRetry is the RetryAfter of a refusal that may soon pass.
 	shortRetry = time.Second
-
-	// maxSkew is by how much the clocks of two proxies may differ.
-	maxSkew = time.Minute
 )

@@ -34,3 +34,14 @@ var RollupsPostgreSQL string
 //
 //go:embed usage_rollups.sqlite.sql
 var RollupsSQLite string
+
+// LimitsPostgreSQL adds the tables of budgets and rate limits beside usage_events. It is one
+// transaction, and can be applied again. Its first lines name the rights that a limiter needs.
+//
+//go:embed limits.postgresql.sql
+var LimitsPostgreSQL string
+
+// LimitsSQLite is the same for SQLite.
+//
+//go:embed limits.sqlite.sql
+var LimitsSQLite string

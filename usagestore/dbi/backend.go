@@ -38,9 +38,9 @@ func (b Backend) canonical() Backend {
 func ShippedSchema(backend Backend) string {
 	switch backend.canonical() {
 	case SQLite:
-		return sql.UsageSQLite + "\n" + sql.RollupsSQLite
+		return sql.UsageSQLite + "\n" + sql.RollupsSQLite + "\n" + sql.LimitsSQLite
 	case PostgreSQL:
-		return sql.UsagePostgreSQL + "\n" + sql.RollupsPostgreSQL
+		return sql.UsagePostgreSQL + "\n" + sql.RollupsPostgreSQL + "\n" + sql.LimitsPostgreSQL
 	default:
 		return ""
 	}

@@ -19,6 +19,9 @@ func (s *Store) Disconnect(ctx context.Context) error {
 	err = errors.Join(err, s.replayer.Release(ctx), s.rollups.Pause(ctx))
 	s.db.Disconnect()
 	s.reader.pool.Disconnect()
+	if s.ledgerPool != nil {
+		s.ledgerPool.Disconnect()
+	}
 	return err
 }
 
@@ -69,4 +72,7 @@ func (s *Store) shutDown(last writer.Flush) {
 	}
 	s.schema.Close()
 	s.closeErr = errors.Join(flushErr, heldErr, replayErr, s.reader.Close(), s.db.Close())
+	if s.ledgerPool != nil {
+		s.closeErr = errors.Join(s.closeErr, s.ledgerPool.Close())
+	}
 }

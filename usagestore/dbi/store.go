@@ -16,6 +16,7 @@ import (
 	"github.com/tollgate/tollgate/usagestore/internal/breaker"
 	"github.com/tollgate/tollgate/usagestore/internal/commit"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
+	"github.com/tollgate/tollgate/usagestore/internal/ledgerdb"
 	"github.com/tollgate/tollgate/usagestore/internal/loss"
 	"github.com/tollgate/tollgate/usagestore/internal/migrate"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
@@ -43,6 +44,9 @@ type Store struct {
 	replayer  *replay.Replayer
 	rollups   *rollup.Keeper
 	reader    *Reader
+
+	ledger     *ledgerdb.DB
+	ledgerPool database.Pool // nil if the ledger has no connections of its own
 
 	life context.Context // ends during Close, once the queue is empty
 	end  context.CancelCauseFunc
@@ -109,6 +113,9 @@ func newStore(config Config) (*Store, error) {
 		Commit: s.committer.Write, Outage: s.breaker.Allow, Backlog: s.backlog,
 		Lost: s.losses.Report, Settled: s.settled, Logger: config.Logger,
 	})
+	if err := s.openLedger(); err != nil {
+		return nil, errors.Join(err, s.Close(context.Background()))
+	}
 	return s, nil
 }
 
@@ -186,6 +193,7 @@ func (s *Store) migrate(ctx context.Context) error {
 	}
 	s.wakeReplay() // which need not wait for an index to be built
 	s.rollups.Install(ctx)
+	s.installLedger(ctx)
 	return s.schema.AwaitSecondStage(ctx, run)
 }
 

@@ -24,6 +24,8 @@ const (
 	// Retention is how long a ledger remembers a period that has ended, and a holder that has
 	// expired without a lease.
 	Retention = time.Hour
+	// MaxSkew is by how much the clocks of two limiters may differ.
+	MaxSkew = time.Minute
 )
 
 // Ledger is shared by the limiters of a fleet. Its methods are safe for concurrent use, and
@@ -59,7 +61,8 @@ type Scope struct {
 
 // Batch is one round trip.
 type Batch struct {
-	// Holder names the limiter, for the whole of its life.
+	// Holder names the limiter, for the whole of its life. A batch without one is an operator's,
+	// and needs only [View.Used].
 	Holder string
 	// Write may be nil.
 	Write *Write

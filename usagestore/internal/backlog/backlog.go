@@ -26,6 +26,9 @@ type Backlog interface {
 
 	// Sources returns what there is to replay, in the order to replay it.
 	Sources() []Source
+	// Watch returns a function that reports whether the records which this store has put in the
+	// backlog until now have all left it. Both may do I/O.
+	Watch() (gone func() bool)
 	// Size measures the backlog.
 	Size() Size
 	// Close returns the records that are lost for being in memory. Later ones go to disk

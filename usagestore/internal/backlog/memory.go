@@ -98,6 +98,9 @@ func (m *Memory) Events() []usagestore.Event {
 	return record.Events(m.held)
 }
 
+// Watch implements [Backlog].
+func (m *Memory) Watch() func() bool { return func() bool { return m.Len() == 0 } }
+
 // Size implements [Backlog].
 func (m *Memory) Size() Size { return Size{Held: m.Len()} }
 

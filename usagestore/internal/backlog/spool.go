@@ -94,6 +94,12 @@ func (s *Spool) Sources() []Source {
 	return []Source{s.fallback, &eventSource{Reader: s.dir.NewReader(), spool: s}, &noteSource{spool: s}}
 }
 
+// Watch implements [Backlog].
+func (s *Spool) Watch() func() bool {
+	leftDisk, leftMemory := s.dir.Watch(), s.fallback.Watch()
+	return func() bool { return leftDisk() && leftMemory() }
+}
+
 // Size implements [Backlog]. It lists the directory.
 func (s *Spool) Size() Size {
 	size := s.fallback.Size()

@@ -7,6 +7,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tollgate/tollgate/internal/usagedb"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
 )
 
@@ -57,6 +58,9 @@ type Session interface {
 	// onConflict are what precedes and follows the values.
 	InsertArrays(ctx context.Context, insert string, arrays []Array, onConflict string) error
 }
+
+// Statement is a query without parameters, and what to do with its rows.
+type Statement = usagedb.Statement
 
 // Array is the values of one column, in one of its two fields.
 type Array struct {

@@ -6,8 +6,10 @@ import (
 
 // Dialect is the SQL that differs between the backends.
 type Dialect struct {
-	// Schema and RollupSchema are the shipped scripts.
-	Schema, RollupSchema string
+	// Schema, RollupSchema and LimitSchema are the shipped scripts.
+	Schema, RollupSchema, LimitSchema string
+	// LimitsInstalled gives whether the last of them has been applied.
+	LimitsInstalled string
 	// ListRelations gives the name of each table and index, and whether it is usable:
 	// an interrupted build leaves an index that is not.
 	ListRelations string
@@ -47,6 +49,10 @@ type Dialect struct {
 	// Dated is the condition that Since and Until agree with Quarter on where a row lies.
 	Dated string
 }
+
+// LimitTables lists the seven tables that [Dialect.LimitSchema] creates.
+const LimitTables = `('usage_limits', 'usage_limit_changes', 'usage_limit_version',
+	'usage_limit_holders', 'usage_limit_leases', 'usage_limit_counts', 'usage_limit_alerts')`
 
 // Setup says how far the rollups are set up, and what this role may do with them.
 type Setup int

@@ -33,6 +33,9 @@ var dialect = database.Dialect{
 		WHERE attrelid = to_regclass('usage_events') AND attnum > 0 AND NOT attisdropped`,
 	ColumnTypes: column.PostgresTypes,
 	RollupSetup: rollupSetup,
+	LimitSchema: sql.LimitsPostgreSQL,
+	LimitsInstalled: `SELECT count(*) = 7 FROM pg_catalog.pg_class e JOIN pg_catalog.pg_class c USING (relnamespace)
+		WHERE e.oid = to_regclass('usage_events') AND c.relname IN ` + database.LimitTables,
 
 	Quote: column.QuotePostgres,
 	Below: func(name, root string) string {

@@ -38,6 +38,8 @@ type plan struct {
 	events  relation.Relation
 	query   usagestore.Query
 	outputs []output
+	// roots, unless nil, are key ids of one depth. The outputs are then right only for those.
+	roots []string
 
 	shape    relation.Shape
 	parts    []part
@@ -144,6 +146,8 @@ func (p *plan) addPruned() error {
 func (p *plan) depths(by []usagestore.Dimension) []int64 {
 	q := &p.query
 	switch {
+	case p.roots != nil:
+		return rollup.Depths(p.roots[0], 0)
 	case q.APIKeyID != "":
 		return []int64{rollup.OwnDepth(q.APIKeyID)}
 	case !slices.Contains(by, usagestore.ByKey):
@@ -166,6 +170,10 @@ func (p *plan) addBuckets(table rollup.Table, c *cover) {
 		match += " AND api_key_id >= " + d.Quote(q.Under) + " AND api_key_id < " + d.Quote(to)
 	}
 	match = strings.Join(append([]string{match}, rollups.Conditions(&q.Filter, keyIndex(q.APIKeyID != ""))...), " AND ")
+	probe := d.Probe(string(table), match)
+	if p.roots != nil {
+		probe = p.probeRoots(table, match)
+	}
 
 	for i, out := range p.outputs {
 		var cells []byte
@@ -174,7 +182,7 @@ func (p *plan) addBuckets(table rollup.Table, c *cover) {
 				cells = fmt.Appendf(cells, ",(%d,%d,%d,%d)", cell.span, depth, cell.bucket, cell.period)
 			}
 		}
-		sum := relation.Sum{By: out.By, Slots: out.Slots, From: "(VALUES " + string(cells[1:]) + ") AS cells " + d.Probe(string(table), match)}
+		sum := relation.Sum{By: out.By, Slots: out.Slots, From: "(VALUES " + string(cells[1:]) + ") AS cells " + probe}
 		if q.Step != "" {
 			sum.At = "column4"
 		}
@@ -196,7 +204,7 @@ func keyIndex(use bool) relation.Index {
 
 func (p *plan) addChanges(c *cover, ids string) {
 	changes, whole := relation.Changes(p.dialect), allAtOnce(&p.query)
-	sum := relation.Sum{By: p.query.By, Where: append(changes.Conditions(&p.query.Filter, relation.NoIndex), ids)}
+	sum := relation.Sum{By: p.query.By, Where: append(changes.Conditions(&p.query.Filter, relation.NoIndex), ids, p.nearRoots())}
 	if !whole {
 		sum.At = changes.Quarter()
 	}
@@ -210,7 +218,7 @@ func (p *plan) addChanges(c *cover, ids string) {
 }
 
 func (p *plan) addEvents(f *usagestore.Filter, index relation.Index, ids string) {
-	sum := relation.Sum{By: p.query.By, Where: append(p.events.Filter(f, index), ids)}
+	sum := relation.Sum{By: p.query.By, Where: append(p.events.Filter(f, index), ids, p.nearRoots())}
 	if len(p.outputs) == 1 {
 		sum.Slots = p.outputs[0].Slots
 	}

@@ -1,9 +1,14 @@
 package query
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
+	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/relation"
@@ -11,82 +16,139 @@ import (
 	"github.com/tollgate/tollgate/usagestore/internal/rollup"
 )
 
-// Scope is the events that count against a budget: those under a key id, from a time on.
-type Scope struct {
-	Under string
-	Since time.Time // zero: all
-	// ByModel splits them by their requested model.
-	ByModel bool
-}
-
-// Spend sums the tokens and costs of some scopes in a single statement, which can share a round
-// trip with others. It is planned for a state of the rollups that was read earlier, and checks it.
+// Spend sums the tokens and costs of many filters, of which it knows Under, Since and Until, in
+// statements that can share a round trip with others. Filters that differ only in a key id of the
+// same depth share one plan, so each further key costs a few index lookups.
+//
+// It is planned for a state of the rollups that was read earlier, and checks that state.
 type Spend struct {
-	plans []*plan
-	parts []part
-	guard string
-
-	row      relation.Row
+	filters []usagestore.Filter
+	plans   map[window]*plan
+	parts   []part
+	row     relation.Row
+	// outdated means that the state has changed.
 	outdated bool
 }
 
+type window struct {
+	since, until time.Time
+	depth        int
+}
+
+func windowOf(f *usagestore.Filter) window {
+	w := window{since: f.Since.UTC(), until: f.Until.UTC()}
+	if f.Under != "" {
+		w.depth = keytree.Depth(f.Under)
+	}
+	return w
+}
+
 var (
-	spendShape = relation.Shape{Names: []usagestore.Dimension{usagestore.ByRequestedModel}}
+	spendShape = relation.Shape{Names: []usagestore.Dimension{usagestore.ByKey, usagestore.ByRequestedModel}}
 	spendSlots = report.SlotsOf("total_tokens", "cost_total_usd")
 )
 
-const outdatedTag = -1
-
-// NewSpend plans for up to 50 scopes. It fails with [usagestore.ErrPruned] if this role cannot
-// see all of one.
-func NewSpend(d *database.Dialect, state *rollup.State, scopes []Scope) (*Spend, error) {
-	s := &Spend{guard: "SELECT " + spendShape.Constant(outdatedTag) + " WHERE " + state.Outdated(d)}
-	for _, scope := range scopes {
-		q := usagestore.Query{Filter: usagestore.Filter{Under: scope.Under, Since: scope.Since}}
-		if scope.ByModel {
-			q.By = spendShape.Names
-		}
-		q, err := report.CleanQuery(q)
-		if err != nil {
-			return nil, err
-		}
-		p := &plan{
-			dialect: d, state: state, events: relation.Events(d), query: q, shape: spendShape, firstTag: len(s.parts),
-			outputs: []output{{report.NewSummary(q), q.By, spendSlots}},
-		}
-		if err := p.build(true); err != nil {
-			return nil, err
-		}
-		s.plans, s.parts = append(s.plans, p), append(s.parts, p.parts...)
+// NewSpend plans for clean filters. It fails with [usagestore.ErrPruned] if this role cannot see
+// all of one.
+func NewSpend(d *database.Dialect, state *rollup.State, filters []usagestore.Filter, mayUseRollups bool) (*Spend, error) {
+	s := &Spend{filters: filters, plans: map[window]*plan{}}
+	roots := map[window][]string{}
+	for i := range filters {
+		w := windowOf(&filters[i])
+		roots[w] = append(roots[w], filters[i].Under)
 	}
+	for w, keys := range roots {
+		q := usagestore.Query{Filter: usagestore.Filter{Since: w.since, Until: w.until}, By: spendShape.Names[1:]}
+		p := &plan{dialect: d, state: withMonths(state, w), events: relation.Events(d), shape: spendShape, firstTag: len(s.parts)}
+		if w.depth > 0 {
+			q.By, q.Depth, p.roots = spendShape.Names, w.depth, slices.Compact(slices.Sorted(slices.Values(keys)))
+		}
+		p.query, p.outputs = q, []output{{report.NewSummary(q), q.By, spendSlots}}
+		if err := p.build(mayUseRollups); err != nil {
+			return nil, err
+		}
+		s.plans[w], s.parts = p, append(s.parts, p.parts...)
+	}
+	guard := "SELECT " + spendShape.Constant(int64(len(s.parts))) + " WHERE " + state.Outdated(d)
+	s.parts = append(s.parts, part{guard, func(*relation.Row) { s.outdated = true }})
 	return s, nil
 }
 
-// Statement returns the query. It has no parameters.
-func (s *Spend) Statement() string {
-	return strings.TrimPrefix(union(s.parts)+" UNION ALL "+s.guard, " UNION ALL ")
-}
-
-// Dest returns where the columns of its rows are scanned to. They are bigints, but for one text.
-func (s *Spend) Dest() []any { return spendShape.Dest(&s.row) }
-
-// Take adds the row that has been scanned.
-func (s *Spend) Take() {
-	if s.row.Tag == outdatedTag {
-		s.outdated = true
-	} else {
-		s.parts[s.row.Tag].take(&s.row)
+// withMonths adds those of a window, which may have had their first event since state was read.
+func withMonths(state *rollup.State, w window) *rollup.State {
+	if w.until.IsZero() {
+		return state
 	}
+	months := slices.Clone(state.Months[rollup.Live])
+	for month := rollup.Month.Floor(w.since.Unix()); month < w.until.Unix(); month = rollup.Month.Next(month) {
+		months = append(months, month)
+	}
+	slices.Sort(months)
+	widened := *state
+	widened.Months = maps.Clone(state.Months)
+	widened.Months[rollup.Live] = slices.Compact(months)
+	return &widened
 }
 
-// Groups returns those of each scope, with their requests, tokens and costs. If ok is false, read
-// the state again and plan anew, or call [Summarize].
+// Statements returns the queries, which must be run on one snapshot.
+func (s *Spend) Statements() (statements []database.Statement) {
+	for parts := range slices.Chunk(s.parts, partsPerStatement) {
+		statements = append(statements, database.Statement{
+			SQL: union(parts), Dest: spendShape.Dest(&s.row), Each: func() { s.parts[s.row.Tag].take(&s.row) },
+		})
+	}
+	return statements
+}
+
+// Groups returns those of each filter by requested model, with their requests, tokens and costs.
+// If ok is false, plan again for the current state or, if that was it, without the rollups.
 func (s *Spend) Groups() (groups [][]usagestore.Group, ok bool) {
-	for _, p := range s.plans {
+	byRoot := map[window]map[string][]usagestore.Group{}
+	for w, p := range s.plans {
 		if s.outdated || p.undated {
 			return nil, false
 		}
-		groups = append(groups, p.outputs[0].Groups())
+		byRoot[w] = map[string][]usagestore.Group{}
+		for _, group := range p.outputs[0].Groups() {
+			byRoot[w][group.APIKeyID] = append(byRoot[w][group.APIKeyID], group)
+		}
+	}
+	for i := range s.filters {
+		groups = append(groups, byRoot[windowOf(&s.filters[i])][s.filters[i].Under])
 	}
 	return groups, true
+}
+
+// nearRoots returns a condition that every key id under one of the plan's roots meets, and few
+// others do. Its cost does not grow with their number.
+func (p *plan) nearRoots() string {
+	type length struct{ bytes, characters int } // a database may count either
+	quoted := map[length][]string{}
+	for _, root := range p.roots {
+		l := length{len(root), utf8.RuneCountInString(root)}
+		quoted[l] = append(quoted[l], p.dialect.Quote(root))
+	}
+	var terms []string
+	for _, roots := range quoted {
+		terms = append(terms, fmt.Sprintf("substr(api_key_id, 1, length(%s)) IN (%s)", roots[0], strings.Join(roots, ", ")))
+	}
+	if terms == nil {
+		return ""
+	}
+	return "(" + strings.Join(terms, " OR ") + ")"
+}
+
+// probeRoots returns a join like that of [database.Dialect.Probe], which looks each cell up for
+// each of the plan's roots.
+func (p *plan) probeRoots(table rollup.Table, match string) string {
+	var ranges []string
+	add := func(from, to string) { ranges = append(ranges, "("+p.dialect.Quote(from)+", "+p.dialect.Quote(to)+")") }
+	for _, root := range p.roots {
+		add(root, root+"\x01")
+		if len(rollup.Depths(root, 0)) == 1 { // it lies too deep to have a row for all keys below it
+			add(keytree.Below(root))
+		}
+	}
+	return "CROSS JOIN (SELECT column1 AS first_key, column2 AS end_key FROM (VALUES " + strings.Join(ranges, ", ") + ") AS bounds) AS roots " +
+		p.dialect.Probe(string(table), match+" AND api_key_id >= first_key AND api_key_id < end_key")
 }

@@ -67,8 +67,9 @@ func sum(ctx context.Context, tx database.Session, d *database.Dialect, q usages
 	}
 }
 
+const partsPerStatement = 100 // SQLite takes 500
+
 func (p *plan) run(ctx context.Context, tx database.Session) error {
-	const partsPerStatement = 100 // SQLite takes 500
 	var row relation.Row
 	for parts := range slices.Chunk(p.parts, partsPerStatement) {
 		if err := tx.Query(ctx, union(parts), nil, p.shape.Dest(&row), func() { p.parts[row.Tag].take(&row) }); err != nil {

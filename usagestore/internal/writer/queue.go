@@ -38,9 +38,10 @@ type batch struct {
 	sealed  bool // no further event may join
 
 	// The outcome is set before settled is closed.
-	result   usagestore.FlushResult
-	lastLoss error
-	settled  chan struct{}
+	result    usagestore.FlushResult
+	lastLoss  error
+	postponed int64 // the writer's count, once it had this batch's
+	settled   chan struct{}
 }
 
 // queue lines batches up for the one goroutine that is writing at any time. New

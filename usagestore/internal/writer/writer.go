@@ -41,6 +41,7 @@ type Writer struct {
 	queue  queue
 
 	written, spooled, lost atomic.Int64
+	postponed              atomic.Int64 // spooled or held
 	warnedAt               atomic.Int64 // the minute of the last warning about the journal
 }
 
@@ -150,6 +151,7 @@ func (w *Writer) drain() {
 // writeBatch gives every event in b its final state.
 func (w *Writer) writeBatch(b *batch) {
 	defer w.queue.finish(b)
+	defer func() { b.postponed = w.Postponed() }()
 	records := b.records
 	if b.kind == onDisk {
 		var err error
@@ -158,6 +160,7 @@ func (w *Writer) writeBatch(b *batch) {
 			w.config.Logger.Error("usage spool: queued events cannot be read back, and are left for a replay", "error", err)
 			b.journal.Release()
 			b.result.Spooled = b.size
+			w.postponed.Add(int64(b.size))
 			return
 		}
 	}
@@ -212,6 +215,7 @@ func (w *Writer) settle(records []*record.Record, journal backlog.Journal) (resu
 	w.written.Add(int64(result.Written))
 	w.spooled.Add(int64(result.Spooled))
 	w.lost.Add(int64(result.Lost))
+	w.postponed.Add(int64(result.Spooled + result.Held))
 	if result.Lost < len(records) {
 		w.config.Settled()
 	}
