@@ -50,6 +50,7 @@ type Table[E any] struct {
 
 	names     string
 	positions map[string]int
+	notNull   Nulls
 }
 
 // Of returns the table with a column for every field of E.
@@ -96,6 +97,9 @@ func newTable[E any](columns []Column) *Table[E] {
 	names := make([]string, len(columns))
 	for i, c := range columns {
 		names[i], t.positions[c.Name] = c.Name, i
+		if c.NotNull {
+			t.notNull |= 1 << c.field
+		}
 	}
 	t.names = strings.Join(names, ", ")
 	return t

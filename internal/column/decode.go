@@ -28,6 +28,22 @@ var (
 // that are absent or null there. Like Perl, it takes numbers and text for each
 // other. Keys that are not columns are ignored. Errors quote nothing of the line.
 func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
+	present, ok := t.parseCompact(line, e)
+	if !ok {
+		*e = *new(E)
+		var err error
+		if present, err = t.parseAny(line, e); err != nil {
+			return 0, err
+		}
+	}
+	if present == 0 {
+		return 0, errNoColumns
+	}
+	return ^present &^ t.notNull, nil
+}
+
+// parseAny returns the columns that it has set.
+func (t *Table[E]) parseAny(line []byte, e *E) (Nulls, error) {
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
 	dec.Reset(bytes.NewBuffer(line), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -50,10 +66,14 @@ func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
 			return 0, errNotObject
 		}
 		c := &t.Columns[i]
-		if !known || raw.Kind() == 'n' || c.Kind != Text && string(raw) == `""` {
+		if !known || c.isNull(raw) {
 			continue
 		}
-		if !c.set(event.Field(c.field), raw) {
+		text := []byte(raw)
+		if raw.Kind() == '"' {
+			text, _ = jsonstream.Unquote(raw) // invalid Unicode becomes U+FFFD
+		}
+		if raw.Kind() == '{' || raw.Kind() == '[' || !c.set(event.Field(c.field), text) {
 			return 0, fmt.Errorf("the value of %s has the wrong type", c.Name)
 		}
 		present |= 1 << c.field
@@ -64,17 +84,7 @@ func (t *Table[E]) ParseJSON(line []byte, e *E) (Nulls, error) {
 	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
 		return 0, errNotObject
 	}
-	if present == 0 {
-		return 0, errNoColumns
-	}
-
-	nulls := ^present
-	for i := range t.Columns {
-		if c := &t.Columns[i]; c.NotNull {
-			nulls &^= 1 << c.field
-		}
-	}
-	return nulls, nil
+	return present, nil
 }
 
 // find returns the position of a column. Our own lines have their keys in order, so it
@@ -87,15 +97,13 @@ func (t *Table[E]) find(name []byte, likely int) (int, bool) {
 	return i, ok
 }
 
-func (c *Column) set(field reflect.Value, raw jsontext.Value) bool {
-	text := []byte(raw)
-	switch raw.Kind() {
-	case '{', '[':
-		return false
-	case '"':
-		text, _ = jsonstream.Unquote(raw) // invalid Unicode becomes U+FFFD
-	default:
-	}
+// isNull reports whether a JSON value stands for NULL.
+func (c *Column) isNull(raw []byte) bool {
+	return raw[0] == 'n' || c.Kind != Text && string(raw) == `""`
+}
+
+// set takes a JSON value without its quotes and escapes, and reports whether it is of use.
+func (c *Column) set(field reflect.Value, text []byte) bool {
 	if c.Pointer {
 		field.Set(reflect.New(field.Type().Elem()))
 		field = field.Elem()
