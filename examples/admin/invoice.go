@@ -144,19 +144,26 @@ func (v invoice) column(m measure) []string {
 	return cells
 }
 
+// caption says which events are counted.
 func (v invoice) caption() string {
 	const layout = "2006-01-02 15:04:05.999999"
-	caption := "Usage"
-	if q := v.query; q.Under != "" {
-		caption += " under " + terminalSafe(q.Under)
+	words := []string{"Usage"}
+	q := v.query
+	for _, term := range [][2]string{
+		{"under", q.Under}, {"of key id", q.APIKeyID}, {"of end user", q.EndUser}, {"of request", q.RequestID},
+		{"on", q.EitherModel}, {"at", q.Provider}, {"that", string(q.Outcome)},
+	} {
+		if term[1] != "" {
+			words = append(words, term[0], terminalSafe(term[1]))
+		}
 	}
-	if since := v.query.Since; !since.IsZero() {
-		caption += " from " + since.In(v.query.Zone).Format(layout)
+	if !q.Since.IsZero() {
+		words = append(words, "from", q.Since.In(q.Zone).Format(layout))
 	}
-	if until := v.query.Until; !until.IsZero() {
-		caption += " until " + until.In(v.query.Zone).Format(layout)
+	if !q.Until.IsZero() {
+		words = append(words, "until", q.Until.In(q.Zone).Format(layout))
 	}
-	return fmt.Sprintf("%s (%s)", caption, v.query.Zone)
+	return fmt.Sprintf("%s (%s)", strings.Join(words, " "), q.Zone)
 }
 
 func (v invoice) writeJSON(w io.Writer) error {

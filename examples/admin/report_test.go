@@ -128,10 +128,11 @@ func TestFlagsAsPeopleWriteThem(t *testing.T) {
 	want := mustRun(t, args...)
 	for _, flag := range []string{
 		"-by=Keys, MODELS,", "-by=key model", "-by=api-key-id", "-step= Daily", "-step=days", "-zone=europe/berlin ", "-under= acme/", "-format=Table",
-		"-month=2025/12", "-month=12.2025", "-month=dec 2025", "-month=December, 2025", "-month=202512", "-provider=OpenAI",
+		"-month=2025/12", "-month=12.2025", "-month=dec 2025", "-month=December, 2025", "-month=202512",
 	} {
 		assert.Equal(t, want, mustRun(t, append(args, flag)...), flag)
 	}
+	assert.Equal(t, strings.Replace(want, "under acme", "under acme at openai", 1), mustRun(t, append(args, "-provider=OpenAI")...))
 }
 
 func TestFiltersSelect(t *testing.T) {

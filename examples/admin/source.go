@@ -80,8 +80,12 @@ func readLog(config jsonlog.Config, use func(usagestore.Reader) error) error {
 		return err
 	}
 	err = use(log)
-	if stats := log.Stats(); err == nil && stats.Readable == 0 && stats.Unreadable > 0 {
-		err = fmt.Errorf("%s holds no usage event: a log is JSON in UTF-8, and not compressed", config.Path)
+	switch stats := log.Stats(); {
+	case err != nil, stats.Readable > 0:
+	case stats.Unreadable > 0:
+		err = fmt.Errorf("%s holds no usage event: each is a JSON object on a line or in a file of its own, in UTF-8 and not compressed", config.Path)
+	default:
+		config.Logger.Warn("the log is empty; of a directory, only the *.json files are read", "path", config.Path)
 	}
 	return errors.Join(err, log.Close(context.Background()))
 }

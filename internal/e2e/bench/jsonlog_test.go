@@ -21,7 +21,7 @@ import (
 	"github.com/tollgate/tollgate/usagestore/jsonlog"
 )
 
-var logEvents = flag.Int("log-events", 1_000_000, "events in the larger JSON log")
+var logEvents = flag.Int("log-events", 1_000_000, "events in the larger JSON log; a directory gets a tenth")
 
 // plainEvent has the fields that newEvent sets, and the others that each line has.
 type plainEvent struct {
@@ -155,8 +155,11 @@ func BenchmarkJSONLogRead(b *testing.B) {
 	for _, mode := range []jsonlog.Mode{jsonlog.File, jsonlog.Dir} {
 		b.Run(string(mode), func(b *testing.B) {
 			store, plain := newLog(b, mode, true)
-			stored := 0
-			for _, size := range []int{*logEvents / 100, *logEvents} {
+			stored, most := 0, *logEvents
+			if mode == jsonlog.Dir {
+				most /= 10
+			}
+			for _, size := range []int{most / 100, most} {
 				perOp(size-stored, 2, func(i int) { must(store.Store(ctx, newEvent(i))) })
 				rounds := map[bool]int{true: 9, false: 1}[stored == 0]
 				stored = size
