@@ -63,8 +63,8 @@ func (s span) unreadable(why error) entry {
 }
 
 // salvage returns the events in a line that is unreadable as a whole, and that failure too
-// if a part of the line is none. Perl appends to the half line of a process that died, which
-// would otherwise cost an acknowledged event.
+// if a part of the line is none. Another program may append to the half line of a process that
+// died, which would otherwise cost an acknowledged event.
 func (s span) salvage(failure entry) (entries []entry) {
 	whole := true
 	for from, to := range objects(s.text) {
