@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/dbi"
 )
 
 // export prints events as it reads them. If it fails, what it has printed is incomplete.
@@ -47,6 +48,7 @@ func (c command) export(ctx context.Context) error {
 	}
 	count := 0
 	err = withReader(func(usage usagestore.Reader) error {
+		c.warnIfPruned(ctx, usage, s.Filter)
 		return c.find(ctx, usage, s.Filter, func(filter usagestore.Filter) (bool, error) {
 			for e, err := range usage.Events(ctx, filter) {
 				if err == nil {
@@ -72,6 +74,18 @@ func (c command) export(ctx context.Context) error {
 		return fmt.Errorf("the export is incomplete: %w", err)
 	}
 	return nil
+}
+
+// warnIfPruned explains an export that will fall short of the invoice. It asks for the sum of one
+// request, which is quick, and which only a pruned range refuses.
+func (c command) warnIfPruned(ctx context.Context, usage usagestore.Reader, filter usagestore.Filter) {
+	if _, isDatabase := usage.(*dbi.Reader); !isDatabase {
+		return
+	}
+	probe := usagestore.Filter{Since: filter.Since, Until: filter.Until, RequestID: usagestore.NewRequestID()}
+	if _, err := usage.Summarize(ctx, usagestore.Query{Filter: probe}); errors.Is(err, usagestore.ErrPruned) {
+		fmt.Fprintln(c.stderr, "The range begins in days that have been pruned. Their events are not in the export.")
+	}
 }
 
 // jsonLinesWriter writes what a spool or a JSON log would hold.

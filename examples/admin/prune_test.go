@@ -34,6 +34,11 @@ func TestPruneAndRebuildChangeNoInvoice(t *testing.T) {
 			assert.Equal(t, "Events deleted: 5\n", stdout.String())
 			assert.Equal(t, 3, left())
 			assert.Equal(t, want, invoice())
+			for since, warned := range map[string]bool{"2025-12-01": true, "2025-12-02": false} {
+				stderr.Reset()
+				require.NoError(t, run(t.Context(), []string{"export", source, "-since", since}, nil, io.Discard, &stderr))
+				assert.Equal(t, warned, strings.Contains(stderr.String(), "pruned"), since)
+			}
 
 			assert.Contains(t, mustRun(t, "prune", source, "-before=2025-12-31"), "no event before 2025-12-31")
 			assert.Equal(t, "Events deleted: 3\n", mustRun(t, "prune", source, "-keep=7d", "-yes"))
