@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -182,6 +183,15 @@ func TestALogThatIsRemovedIsMadeAgain(t *testing.T) {
 }
 
 func TestAFullDiskLeavesNoPartOfAnEvent(t *testing.T) {
+	// The limit on the size of files would hit those of "go test" too, so it gets a process of its own.
+	if os.Getenv("TOLLGATE_TEST_ALONE") == "" {
+		child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "TOLLGATE_TEST_ALONE=1")
+		output, err := child.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		require.Contains(t, string(output), "--- PASS: "+t.Name()+"/dir")
+		return
+	}
 	var limit syscall.Rlimit
 	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
 	inBothModes(t, func(t *testing.T, path string) {
