@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/csv"
 	"errors"
@@ -22,18 +21,15 @@ func (c command) list(ctx context.Context) error {
 	keyID := c.flags.String("key-id", "", "list only this key id and those below it; it can be the argument instead")
 	c.flags.StringVar(keyID, "under", "", "the same as -key-id")
 	format := c.flags.String("format", "table", "table, json or csv")
-	if err := c.parse(1); err != nil {
+	if err := c.parseKeyID(keyID); err != nil {
 		return err
 	}
 	write, known := tokenFormats[strings.ToLower(*format)]
-	switch {
-	case !known:
+	if !known {
 		return errors.New("-format is none of table, json and csv")
-	case *keyID != "" && c.flags.Arg(0) != "":
-		return errors.New("give the key id once, as the argument or as -key-id")
 	}
 	return withAdmin(func(admin *pg.Admin) error {
-		tokens, err := admin.List(ctx, strings.TrimSuffix(cmp.Or(*keyID, c.flags.Arg(0)), "/"))
+		tokens, err := admin.List(ctx, strings.TrimSuffix(*keyID, "/"))
 		if err != nil {
 			return err
 		}

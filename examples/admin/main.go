@@ -1,5 +1,5 @@
-// Admin manages what the example proxy uses: it keeps tokens in PostgreSQL, and
-// reports, exports, prunes and replays usage.
+// Admin manages what the example proxy uses: it keeps tokens in PostgreSQL, sets
+// limits, and reports, exports, prunes and replays usage.
 package main
 
 import (
@@ -28,6 +28,7 @@ var commands = []struct {
 	{"update", "change what the token of an id grants", command.update},
 	{"rotate", "replace the token of an id, and print the new one", command.rotate},
 	{"revoke", "revoke a token, by itself or by its id, or all of a key id", command.revoke},
+	{"limit", "set, list or delete budgets and rate limits", command.limits},
 	{"report", "print the usage report, or an invoice", command.report},
 	{"export", "print the usage events, as CSV or JSON Lines", command.export},
 	{"prune", "delete old usage events, and keep their sums", command.prune},
