@@ -1,5 +1,5 @@
-// Proxy is a complete LLM proxy: it checks each request's token and model, forwards
-// it, and records its usage. With no flags it needs no server: it mints a token,
+// Proxy is a complete LLM proxy: it checks each request's token, model and limits,
+// forwards it, and records its usage. With no flags it needs no server: it mints a token,
 // answers from a demo model, and keeps usage in SQLite.
 package main
 
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -20,6 +21,8 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/authorizer"
+	"github.com/tollgate/tollgate/limit"
+	"github.com/tollgate/tollgate/limit/ledger"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/memory"
@@ -35,8 +38,9 @@ var (
 	tokenDSN  = flag.String("token-dsn", "", "PostgreSQL `DSN` of the tokens (default: mint one in memory)")
 	usageDSN  = flag.String("usage-dsn", "", "`DSN` of the usage database (default: SQLite)")
 
-	grace  = flag.Duration("grace", 5*time.Minute, "how long a shutdown waits for the requests under way")
-	origin = flag.String("allow-origin", "", "`origin` whose pages may call the proxy from a browser")
+	grace    = flag.Duration("grace", 5*time.Minute, "how long a shutdown waits for the requests under way")
+	origin   = flag.String("allow-origin", "", "`origin` whose pages may call the proxy from a browser")
+	failOpen = flag.Bool("fail-open", false, "serve keys that have limits even while those cannot be checked")
 
 	upstreamURL = flag.String("upstream", "", "`URL` of one server for all tokens (default: a demo model)")
 	keyEnv      = flag.String("key-env", "", "environment `variable` with that server's API key")
@@ -104,12 +108,18 @@ func run(ctx context.Context) (err error) {
 	if err := usage.Prepare(ctx); err != nil {
 		return err
 	}
-	metering, err := meter.New(meter.Config{Store: usage, Price: ownPrice, ListPrice: listPrice, Attribute: routes.attribute})
+	limiter, err := limit.New(limit.Config{Ledger: ledger.New(usage), FailOpen: *failOpen, OnThreshold: warnOfSpend})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, limiter.Close(context.Background())) }()
+	_ = limiter.Prepare(ctx) // it logs a failure, and keeps trying
+	metering, err := meter.New(meter.Config{Store: usage, Limits: limiter, Price: ownPrice, ListPrice: listPrice, Attribute: routes.attribute})
 	if err != nil {
 		return err
 	}
 
-	ops, opsAddress, err := serve(*opsListen, opsHandler(tokens, auth, metering, usage))
+	ops, opsAddress, err := serve(*opsListen, opsHandler(tokens, auth, metering, limiter, usage))
 	if err != nil {
 		return err
 	}
@@ -124,6 +134,11 @@ func run(ctx context.Context) (err error) {
 	shutDown(proxy, metering)
 	printReport(usage)
 	return nil
+}
+
+// warnOfSpend is where a real proxy would mail the key's owner.
+func warnOfSpend(budget limit.Status, share float64) {
+	slog.Warn("a budget has reached a threshold", "key_id", budget.KeyID, "share", share, "used", budget.Used, "max", budget.Max, "per", budget.Per)
 }
 
 func mintedModels() tokenstore.Models {

@@ -7,17 +7,19 @@ import (
 	"runtime"
 
 	"github.com/tollgate/tollgate/authorizer"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/tokenstore"
 	"github.com/tollgate/tollgate/tokenstore/pg"
 	"github.com/tollgate/tollgate/usagestore/dbi"
 )
 
-func opsHandler(tokens tokenstore.TokenStore, auth *authorizer.Authorizer, metering *meter.Meter, usage *dbi.Store) http.Handler {
+func opsHandler(tokens tokenstore.TokenStore, auth *authorizer.Authorizer, metering *meter.Meter, limiter *limit.Limiter, usage *dbi.Store) http.Handler {
 	// Not expvar.Handler, which would publish the command line and any password in it.
 	var vars expvar.Map
 	vars.Set("authorizer", expvar.Func(func() any { return auth.Stats() }))
 	vars.Set("meter", expvar.Func(func() any { return metering.Stats() }))
+	vars.Set("limits", expvar.Func(func() any { return limiter.Stats() }))
 	vars.Set("usage", expvar.Func(func() any { return usage.Stats() }))
 	if store, ok := tokens.(*pg.Store); ok {
 		vars.Set("tokens", expvar.Func(func() any { return store.Stats() }))

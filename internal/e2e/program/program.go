@@ -18,6 +18,7 @@ import (
 
 	"github.com/tollgate/tollgate/authorizer"
 	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/tokenstore/pg"
 	"github.com/tollgate/tollgate/usagestore/dbi"
@@ -97,6 +98,7 @@ func (p *Proxy) Stop(signal os.Signal) error {
 type Vars struct {
 	Authorizer authorizer.Stats
 	Meter      meter.Stats
+	Limits     limit.Stats
 	Tokens     pg.Stats
 	Usage      dbi.Stats
 	Goroutines int
