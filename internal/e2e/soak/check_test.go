@@ -55,12 +55,15 @@ type row struct {
 	RequestID     string
 	Input, Output int64
 	OK, Exact     bool
+	Cost          float64
+	CreatedAt     time.Time
 }
 
 // readRows returns the table by serial, and checks that no request has two rows.
 func readRows(t *testing.T, db testserver.Database) map[int64]row {
 	t.Helper()
-	result, _ := db.Connect(t).Query(t.Context(), `SELECT end_user::bigint, request_id, input_tokens, output_tokens, ok, error_type = '' FROM usage_events`)
+	result, _ := db.Connect(t).Query(t.Context(), `SELECT end_user::bigint, request_id, input_tokens, output_tokens, ok, error_type = '',
+		cost_total_usd::float8, created_at::timestamptz FROM usage_events`)
 	all, err := pgx.CollectRows(result, pgx.RowToStructByPos[row])
 	require.NoError(t, err)
 	rows := map[int64]row{}
@@ -79,7 +82,7 @@ func checkAnswers(t *testing.T, seen []observation, rows map[int64]row) {
 			continue
 		}
 		whole++
-		if rows[o.serial] != (row{o.serial, o.requestID, o.serial, outputTokens(o.serial), true, true}) {
+		if r := rows[o.serial]; r != (row{o.serial, o.requestID, inputTokens(o.serial), outputTokens(o.serial), true, true, r.Cost, r.CreatedAt}) {
 			missing++
 		}
 	}

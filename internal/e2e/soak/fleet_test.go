@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tollgate/tollgate/internal/e2e/program"
 	"github.com/tollgate/tollgate/internal/testserver"
+	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/sql"
 )
 
@@ -29,6 +31,8 @@ type fleet struct {
 	client   *http.Client
 	binary   string
 	nodes    [3]*node
+	limits   []limit.Limit
+	teams    int
 }
 
 // stop is the end of a proxy's process.
@@ -51,14 +55,17 @@ func newFleet(t *testing.T) *fleet {
 	primary := testserver.NewPostgres(t, "fsync=on", "wal_keep_size=1GB", "wal_retrieve_retry_interval=200ms")
 	primary.Database("postgres").Exec(t, sql.Tokens)
 	f := &fleet{
-		T: t, standby: primary.NewStandby(t), model: &model{served: map[int64]*work{}, long: map[string]int{}}, binary: program.Build(t, "proxy"),
+		T: t, standby: primary.NewStandby(t), model: newModel(), binary: program.Build(t, "proxy"),
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: time.Minute},
 	}
 	f.stops = map[*program.Proxy]stop{}
 	f.upstream = httptest.NewServer(f.model)
 	t.Cleanup(f.upstream.Close)
 	f.primary.Store(primary)
+	f.setLimits()
 	primary.Set(t, "synchronous_standby_names", "standby")
+	pricesFile := filepath.Join(t.TempDir(), "prices.txt")
+	require.NoError(t, os.WriteFile(pricesFile, []byte(prices), 0o600))
 
 	for i := range f.nodes {
 		n := &node{links: [2]*testserver.Link{
@@ -66,7 +73,7 @@ func newFleet(t *testing.T) *fleet {
 		}}
 		n.data = t.TempDir()
 		dsn := testserver.HostList(n.links[0].Database, n.links[1].Database)
-		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", n.data, "-grace", "200ms"}
+		n.args = []string{"-token-dsn", dsn, "-usage-dsn", dsn, "-upstream", f.upstream.URL, "-data", n.data, "-grace", "200ms", "-prices", pricesFile}
 		n.proxy.Store(program.StartProxy(t, f.binary, n.args...))
 		f.nodes[i] = n
 	}
@@ -87,7 +94,7 @@ func (f *fleet) await(what string, condition func(program.Vars) bool) {
 func (f *fleet) awaitCalm() {
 	f.Helper()
 	f.await("the spool has drained", func(v program.Vars) bool {
-		return v.Tokens.Available && v.Usage.Up && v.Usage.Queued == 0 && v.Usage.SpoolFiles == 0
+		return v.Tokens.Available && v.Usage.Up && v.Usage.Queued == 0 && v.Usage.SpoolFiles == 0 && v.Limits.Up && v.Limits.Holds == 0
 	})
 	f.client.CloseIdleConnections()
 	f.upstream.CloseClientConnections()

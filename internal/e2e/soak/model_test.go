@@ -17,7 +17,20 @@ type model struct {
 	mu     sync.Mutex
 	served map[int64]*work // by serial
 	long   map[string]int  // long streams under way, by the URL of their proxy
+
+	// The requests of unheldKey say that they are at the gate, and wait until it is closed.
+	atGate, gate chan struct{}
 }
+
+func newModel() *model {
+	return &model{served: map[int64]*work{}, long: map[string]int{}, atGate: make(chan struct{}), gate: make(chan struct{})}
+}
+
+// The serials of the requests under limits begin here.
+const (
+	firstLimited = 1e9
+	firstUnheld  = 2e9
+)
 
 // viaHeader is where a client says which proxy it called.
 const viaHeader = "X-Via"
@@ -44,11 +57,23 @@ const (
 // tokenLine is one token of a stream.
 const tokenLine = `data: {"choices":[{"delta":{"content":"four"}}]}`
 
-func outputTokens(serial int64) int64 {
-	if serial%20 == 0 {
-		return longTokens
+// inputTokens is the serial but, under a limit, no more than the body can hold.
+func inputTokens(serial int64) int64 {
+	if serial >= firstLimited {
+		return serial%61 + 1
 	}
-	return serial%3 + 1
+	return serial
+}
+
+func outputTokens(serial int64) int64 {
+	switch {
+	case serial >= firstLimited:
+		return limitedTokens
+	case serial%20 == 0:
+		return longTokens
+	default:
+		return serial%3 + 1
+	}
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -66,7 +91,11 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.served[request.Seed] = done
 	}()
 
-	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d}`, request.Seed, tokens)
+	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d}`, inputTokens(request.Seed), tokens)
+	if request.Seed >= firstUnheld {
+		m.atGate <- struct{}{}
+		<-m.gate
+	}
 	if !request.Stream {
 		done.tokens = tokens
 		w.Header().Set("Content-Type", "application/json")

@@ -2,7 +2,7 @@
 
 // Package soak_test runs three real proxies on a replicated PostgreSQL, breaks
 // everything that can break, and then compares what clients saw, and what the upstream
-// produced, with the table.
+// produced, with the table, and the table with the limits.
 package soak_test
 
 import (
@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/tollgate/tollgate/internal/testserver"
 )
 
 var (
@@ -33,11 +35,13 @@ func TestSoak(t *testing.T) {
 		var running sync.WaitGroup
 		running.Go(func() { traffic.manageTokens(ctx) })
 		running.Go(func() { traffic.sendRequests(ctx, rand.New(rand.NewPCG(*seed, 1))) })
+		running.Go(func() { traffic.sendLimitedRequests(ctx, rand.New(rand.NewPCG(*seed, 2))) })
 		defer running.Wait()
 		defer stop()
 		while()
 	}
 
+	traffic.sendUnheldRequests()
 	run(func() { time.Sleep(2 * time.Second) })
 	f.awaitCalm()
 	before := f.resources()
@@ -57,6 +61,7 @@ func TestSoak(t *testing.T) {
 			round()
 		}
 		time.Sleep(time.Second)
+		testserver.Await(t, "a budget has been spent", traffic.hasSpentABudget)
 	})
 	f.awaitCalm()
 
@@ -65,5 +70,6 @@ func TestSoak(t *testing.T) {
 	checkAnswers(t, traffic.seen, rows)
 	f.upstream.Close() // which waits until all its work is on record
 	checkWork(t, traffic.seen, f.model.served, f.stops, rows)
+	f.checkLimits(traffic.seen, rows)
 	f.checkResources(before)
 }

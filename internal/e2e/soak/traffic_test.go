@@ -4,6 +4,7 @@ package soak_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	crand "crypto/rand"
 	"encoding/json"
@@ -33,6 +34,7 @@ type token struct {
 type observation struct {
 	serial       int64
 	token        *token
+	maxTokens    int // zero: enough for any answer
 	proxy        *program.Proxy
 	began, ended time.Time
 	status       int // zero: no answer
@@ -43,7 +45,7 @@ type observation struct {
 
 type traffic struct {
 	*fleet
-	serial int64
+	serial, limited, unheld int64 // how many of each kind have been sent
 
 	mu     sync.Mutex
 	tokens []*token
@@ -109,20 +111,22 @@ func (tr *traffic) sendRequests(ctx context.Context, random *rand.Rand) {
 		seen := observation{serial: tr.serial, token: tokens[len(tokens)-1-back]}
 		seen.proxy = tr.nodes[random.IntN(len(tr.nodes))].proxy.Load()
 		streams := random.IntN(2) == 0
-		clients.Go(func() {
-			seen.began = time.Now()
-			tr.send(&seen, streams)
-			seen.ended = time.Now()
-			tr.mu.Lock()
-			defer tr.mu.Unlock()
-			tr.seen = append(tr.seen, seen)
-		})
+		clients.Go(func() { tr.observe(seen, streams) })
 	}
+}
+
+func (tr *traffic) observe(seen observation, streams bool) {
+	seen.began = time.Now()
+	tr.send(&seen, streams)
+	seen.ended = time.Now()
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.seen = append(tr.seen, seen)
 }
 
 func (tr *traffic) send(seen *observation, streams bool) {
 	url := seen.proxy.URL
-	body := fmt.Sprintf(`{"model":"m","seed":%d,"user":"%[1]d","stream":%t}`, seen.serial, streams)
+	body := fmt.Sprintf(`{"model":"m","seed":%d,"user":"%[1]d","stream":%t,"max_tokens":%d}`, seen.serial, streams, cmp.Or(seen.maxTokens, longTokens))
 	r, _ := http.NewRequest(http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
 	r.Header.Set("Authorization", "Bearer "+seen.token.text)
 	r.Header.Set(viaHeader, url)
