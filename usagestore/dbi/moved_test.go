@@ -53,6 +53,7 @@ func TestASQLiteFileThatGoesAwayLosesNoLaterEvent(t *testing.T) {
 	} {
 		for _, interval := range []time.Duration{0, time.Hour} {
 			db := newSQLite(t)
+			db.noFolds = true
 			var log testserver.Log
 			store := db.newStore(dbi.Config{SpoolDir: db.spool, FlushInterval: interval, Logger: log.Logger()})
 			storeAll(t, store, events(0, 10)...)
