@@ -74,7 +74,7 @@ END IF;
 -- Money and seconds are whole numbers: thousandths, and the rest in units of 10^-12.
 CREATE TABLE IF NOT EXISTS usage_rollups (
     span                 smallint NOT NULL, -- 1 quarter hour, 2 hour, 3 day, 4 month, 5 all time; in UTC
-    depth                smallint NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys
+    depth                smallint NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys; 10+n: as n, by key alone
     bucket               bigint NOT NULL,   -- its start, in seconds since 1970
     series               bigint NOT NULL,   -- a hash of the names and the outcome
     last_id              bigint NOT NULL,   -- no event here has a higher id
@@ -94,12 +94,16 @@ CREATE TABLE IF NOT EXISTS usage_rollups (
     cost_total_usd_pico  bigint NOT NULL,
     ok                   smallint NOT NULL,
     api_key_id           text COLLATE "C" NOT NULL,
-    key_tail             text COLLATE "C" NOT NULL, -- the rest of a key id that is too long for an index
+    long_key             text COLLATE "C" NOT NULL, -- the whole key id, if it is too long for an index
     model                text COLLATE "C" NOT NULL,
     requested_model      text COLLATE "C" NOT NULL,
     provider             text COLLATE "C" NOT NULL,
     PRIMARY KEY (span, depth, bucket, api_key_id, series)
-) WITH (fillfactor = 90);
+) PARTITION BY LIST (span);
+-- The long spans are few rows that change all the time. By themselves they stay together, and get vacuumed.
+CREATE TABLE IF NOT EXISTS usage_rollups_short PARTITION OF usage_rollups FOR VALUES IN (1, 2, 3);
+CREATE TABLE IF NOT EXISTS usage_rollups_months PARTITION OF usage_rollups FOR VALUES IN (4) WITH (fillfactor = 80);
+CREATE TABLE IF NOT EXISTS usage_rollups_totals PARTITION OF usage_rollups FOR VALUES IN (5) WITH (fillfactor = 80);
 
 -- The same for the rows that Prune has deleted. Unlike usage_rollups, it cannot be rebuilt.
 CREATE TABLE IF NOT EXISTS usage_pruned (LIKE usage_rollups INCLUDING ALL);
@@ -121,7 +125,9 @@ CREATE TABLE IF NOT EXISTS usage_rollup_state (
     stale         smallint NOT NULL DEFAULT 1, -- 1: usage_rollups is to be cleared and built again
     since         bigint NOT NULL DEFAULT 0,   -- it has the events from this second on,
     last_id       bigint NOT NULL DEFAULT 0,   -- and up to this id
-    watched_id    bigint NOT NULL DEFAULT 0,   -- for SQLite
+    watched_id    bigint NOT NULL DEFAULT 0,   -- these three are for SQLite
+    open_id       bigint NOT NULL DEFAULT 0,
+    open_rows     bigint NOT NULL DEFAULT 0,
     pruned_before bigint NOT NULL DEFAULT 0,   -- the end of the last day that has pruned rows
     pruned_rows   bigint NOT NULL DEFAULT 0
 );
@@ -191,8 +197,10 @@ FOR handler IN SELECT * FROM (VALUES
     END LOOP;
 END LOOP;
 
+INSERT INTO usage_rollup_state (pruned_before, pruned_rows)
+    SELECT COALESCE(max(bucket) + 86400, 0), COALESCE(sum(requests), 0) FROM usage_pruned WHERE span = 3 AND depth = 0
+    ON CONFLICT DO NOTHING;
 -- Nobody knows what has been written to a table while it had no triggers.
-INSERT INTO usage_rollup_state DEFAULT VALUES ON CONFLICT DO NOTHING;
 FOREACH target IN ARRAY unwatched LOOP
     has_rows := target = events OR pg_relation_size(target) > 0;
     UPDATE usage_rollup_state SET stale = 1, version = version + 1 WHERE has_rows;

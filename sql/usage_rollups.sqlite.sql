@@ -7,12 +7,12 @@ SAVEPOINT usage_rollups;
 -- Money and seconds are whole numbers: thousandths, and the rest in units of 10^-12.
 CREATE TABLE IF NOT EXISTS usage_rollups (
     span    INTEGER NOT NULL, -- 1 quarter hour, 2 hour, 3 day, 4 month, 5 all time; in UTC
-    depth   INTEGER NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys
+    depth   INTEGER NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys; 10+n: as n, by key alone
     bucket  INTEGER NOT NULL, -- its start, in seconds since 1970
     series  INTEGER NOT NULL, -- a hash of the names and the outcome
     last_id INTEGER NOT NULL, -- no event here has a higher id
     api_key_id TEXT NOT NULL,
-    key_tail   TEXT NOT NULL, -- the rest of a key id that is too long for an index
+    long_key   TEXT NOT NULL, -- the whole key id, if it is too long for an index
     model TEXT, requested_model TEXT, provider TEXT, ok INTEGER,
     requests INTEGER, failures INTEGER, input_tokens INTEGER, output_tokens INTEGER, total_tokens INTEGER,
     cached_tokens INTEGER, cache_write_tokens INTEGER, tool_calls INTEGER, documents INTEGER, pages INTEGER,
@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS usage_rollups (
 -- The same for the rows that Prune has deleted. Unlike usage_rollups, it cannot be rebuilt.
 CREATE TABLE IF NOT EXISTS usage_pruned (
     span INTEGER NOT NULL, depth INTEGER NOT NULL, bucket INTEGER NOT NULL, series INTEGER NOT NULL, last_id INTEGER NOT NULL,
-    api_key_id TEXT NOT NULL, key_tail TEXT NOT NULL, model TEXT, requested_model TEXT, provider TEXT, ok INTEGER,
+    api_key_id TEXT NOT NULL, long_key TEXT NOT NULL, model TEXT, requested_model TEXT, provider TEXT, ok INTEGER,
     requests INTEGER, failures INTEGER, input_tokens INTEGER, output_tokens INTEGER, total_tokens INTEGER,
     cached_tokens INTEGER, cache_write_tokens INTEGER, tool_calls INTEGER, documents INTEGER, pages INTEGER,
     audio_seconds_milli INTEGER, audio_seconds_pico INTEGER, cost_total_usd_milli INTEGER, cost_total_usd_pico INTEGER,
@@ -48,12 +48,15 @@ CREATE TABLE IF NOT EXISTS usage_rollup_state (
     since         INTEGER NOT NULL DEFAULT 0, -- it has the events from this second on,
     last_id       INTEGER NOT NULL DEFAULT 0, -- and up to this id
     watched_id    INTEGER NOT NULL DEFAULT 0, -- a fold may be reading the events up to this id
+    open_id       INTEGER NOT NULL DEFAULT 0, -- the events up to this id are being added,
+    open_rows     INTEGER NOT NULL DEFAULT 0, -- and so many of their rows have been
     pruned_before INTEGER NOT NULL DEFAULT 0, -- the end of the last day that has pruned rows
     pruned_rows   INTEGER NOT NULL DEFAULT 0
 );
 
+INSERT OR IGNORE INTO usage_rollup_state (only_row, pruned_before, pruned_rows)
+    SELECT 1, COALESCE(max(bucket) + 86400, 0), COALESCE(sum(requests), 0) FROM usage_pruned WHERE span = 3 AND depth = 0;
 -- Nobody knows what has been written while something here was missing.
-INSERT OR IGNORE INTO usage_rollup_state (only_row) VALUES (1);
 UPDATE usage_rollup_state SET stale = 1, version = version + 1
 WHERE 5 > (SELECT count(*) FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'usage_rollups_*' AND tbl_name IN ('usage_events', 'usage_rollups'));
 

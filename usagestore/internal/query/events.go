@@ -31,7 +31,8 @@ func Events(snapshot Snapshot, d *database.Dialect, f usagestore.Filter, yield f
 	}
 	var bounds timeBounds
 	err := snapshot(func(ctx context.Context, tx database.Session) (err error) {
-		bounds, err = l.prepare(ctx, tx, &f)
+		l.where = nil
+		bounds, err = l.prepare(ctx, tx, new(f))
 		return err
 	})
 	if err == nil {
@@ -74,10 +75,19 @@ func (l *listing) prepare(ctx context.Context, tx database.Session, f *usagestor
 		return bounds, err
 	}
 	index = cmp.Or(index, relation.TimeIndex)
+	if needsKeyList(l.dialect, f) {
+		keys, known, err := keysUnder(ctx, tx, l.dialect, f.Under)
+		if err != nil {
+			return bounds, err
+		}
+		if known {
+			l.where = []string{listKeys(l.dialect, f, keys)}
+		}
+	}
 	// The filter's own range gets no index, or a planner might take it instead of a page's bound.
 	lower, upper := events.Range(f.Since, f.Until, relation.NoIndex)
 	l.columns, l.createdAt = columns, events.Column("created_at", index)
-	l.where = append(events.Conditions(f, index), lower, upper, l.dialect.Unindexed+"created_at IS NOT NULL")
+	l.where = append(slices.Concat(l.where, events.Conditions(f, index)), lower, upper, l.dialect.Unindexed+"created_at IS NOT NULL")
 	bounds.lower, bounds.upper = events.Range(f.Since, f.Until, index)
 
 	var newest int64

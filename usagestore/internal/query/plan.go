@@ -4,12 +4,9 @@ package query
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/relation"
@@ -140,66 +137,6 @@ func (p *plan) addPruned() error {
 	within.to = min(within.to, s.PrunedBefore.Unix())
 	p.addBuckets(rollup.Pruned, newCover(q, within, s.Months[rollup.Pruned], rollup.Pruned.Spans(0)))
 	return nil
-}
-
-// depths returns those of the rows that serve the query, when it groups by the given dimensions.
-func (p *plan) depths(by []usagestore.Dimension) []int64 {
-	q := &p.query
-	switch {
-	case p.roots != nil:
-		return rollup.Depths(p.roots[0], 0)
-	case q.APIKeyID != "":
-		return []int64{rollup.OwnDepth(q.APIKeyID)}
-	case !slices.Contains(by, usagestore.ByKey):
-		return rollup.Depths(q.Under, 0)
-	case q.Depth == 0:
-		return rollup.Depths(q.Under, math.MaxInt)
-	default:
-		return rollup.Depths(q.Under, q.Depth)
-	}
-}
-
-// addBuckets reads each output from the fewest rows that it can do with.
-func (p *plan) addBuckets(table rollup.Table, c *cover) {
-	if len(c.cells) == 0 {
-		return
-	}
-	d, q, rollups := p.dialect, &p.query, relation.Rollups(p.dialect, string(table))
-	match := "span = column1 AND depth = column2 AND bucket = column3"
-	if _, to := keytree.Below(q.Under); q.APIKeyID == "" && q.Under != "" {
-		match += " AND api_key_id >= " + d.Quote(q.Under) + " AND api_key_id < " + d.Quote(to)
-	}
-	match = strings.Join(append([]string{match}, rollups.Conditions(&q.Filter, keyIndex(q.APIKeyID != ""))...), " AND ")
-	probe := d.Probe(string(table), match)
-	if p.roots != nil {
-		probe = p.probeRoots(table, match)
-	}
-
-	for i, out := range p.outputs {
-		var cells []byte
-		for _, depth := range p.depths(out.By) {
-			for _, cell := range c.cells {
-				cells = fmt.Appendf(cells, ",(%d,%d,%d,%d)", cell.span, depth, cell.bucket, cell.period)
-			}
-		}
-		sum := relation.Sum{By: out.By, Slots: out.Slots, From: "(VALUES " + string(cells[1:]) + ") AS cells " + probe}
-		if q.Step != "" {
-			sum.At = "column4"
-		}
-		p.add(rollups, sum, func(row *relation.Row) {
-			out.Add(time.Unix(row.At, 0), &row.Names, &row.Sums)
-			if i == 0 && table == rollup.Live {
-				p.count(row)
-			}
-		})
-	}
-}
-
-func keyIndex(use bool) relation.Index {
-	if use {
-		return relation.KeyIndex
-	}
-	return relation.NoIndex
 }
 
 func (p *plan) addChanges(c *cover, ids string) {

@@ -23,7 +23,7 @@ type Relation struct {
 	dialect *database.Dialect
 	summed  bool   // its rows are sums, and not events
 	sign    string // the factor of each row, if it has one
-	longKey bool   // its key ids are in two columns
+	rollups bool
 }
 
 // Events returns usage_events.
@@ -39,7 +39,7 @@ func Changes(d *database.Dialect) Relation {
 
 // Rollups returns usage_rollups or usage_pruned.
 func Rollups(d *database.Dialect, table string) Relation {
-	return Relation{Table: table, dialect: d, summed: true, longKey: true}
+	return Relation{Table: table, dialect: d, summed: true, rollups: true}
 }
 
 // SumColumns are the columns of the rollups that hold [report.Sums].

@@ -82,9 +82,10 @@ func (r Relation) Select(s Sum) string {
 			continue
 		}
 		columns = append(columns, r.name(d))
-		groups = append(groups, r.dialect.Unindexed+r.column(d)) // a scan and a sort beat a walk along an index
-		if r.longKey && d == usagestore.ByKey {
-			groups = append(groups, "key_tail")
+		if r.rollups && d == usagestore.ByKey {
+			groups = append([]string{"depth", "api_key_id"}, groups...) // a single bucket is in this order
+		} else {
+			groups = append(groups, r.dialect.Unindexed+r.column(d)) // a scan and a sort beat a walk along an index
 		}
 	}
 	if s.Outcome {
@@ -125,8 +126,8 @@ func (r Relation) Columns(s Shape, tag string) string {
 }
 
 func (r Relation) name(d usagestore.Dimension) string {
-	if r.longKey && d == usagestore.ByKey {
-		return "api_key_id || key_tail"
+	if r.rollups && d == usagestore.ByKey {
+		return "COALESCE(NULLIF(max(long_key), ''), api_key_id)"
 	}
 	return fmt.Sprintf("COALESCE(CAST(%s AS TEXT), '')", r.column(d))
 }

@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ type background struct {
 }
 
 func (b *background) init() {
-	b.wake, b.done, b.timeout = make(chan struct{}, 1), make(chan struct{}), 30*time.Second
+	b.wake, b.done, b.timeout = make(chan struct{}, 1), make(chan struct{}), 2*time.Minute
 	b.life, b.end = context.WithCancel(context.Background())
 }
 
@@ -100,11 +101,14 @@ func (k *Keeper) foldWhileBehind() (worked bool, err error) {
 			return false, k.report(err)
 		case f.before == nil: // another process is folding
 			return true, nil
-		case !f.before.maintainable():
+		case !f.before.Setup.Has(maintainable):
 			return false, k.mend(f.before.Setup)
 		}
+		if f.more && !f.written {
+			return false, errOvertaken
+		}
 		k.warned, worked = "", worked || f.written
-		if !f.more || !f.written {
+		if !f.more {
 			break
 		}
 	}
@@ -156,7 +160,11 @@ func (k *Keeper) mend(setup database.Setup) error {
 	return errNotSetUp
 }
 
-var errNotSetUp = &database.Error{Class: database.TableUnusable, Text: "the rollups are not set up"}
+// These make the background wait longer.
+var (
+	errNotSetUp  = errors.New("the rollups are not set up")
+	errOvertaken = errors.New("another process is building the rollups")
+)
 
 func (k *Keeper) warnOnce(message, cause string) {
 	if k.warned != message {

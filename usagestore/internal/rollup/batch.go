@@ -2,16 +2,13 @@ package rollup
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/usagestore"
-	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/relation"
 	"github.com/tollgate/tollgate/usagestore/internal/report"
 )
@@ -82,20 +79,26 @@ func (b *batch) addTo(key rowKey, part *relation.Row) {
 	r.lastID = max(r.lastID, part.LastID)
 }
 
+// seriesOf returns those that count the events of part, their own first.
 func (b *batch) seriesOf(part *relation.Row) []*series {
-	own := seriesName{names: part.Names, ok: part.OK}
+	key := part.Names.Key
+	own := seriesName{OwnDepth(key), part.Names, part.OK}
 	all, known := b.series[own]
 	if known {
 		return all
 	}
-	eachDepth(part.Names.Key, func(depth int64, key string) {
-		name := own
-		name.depth, name.names.Key = depth, key
+	names := []seriesName{own, {depth: merged + own.depth, names: report.Names{Key: key}}}
+	for segments := range own.depth {
+		ancestor := own
+		ancestor.depth, ancestor.names.Key = -segments, keytree.Cut(key, int(segments))
+		names = append(names, ancestor)
+	}
+	for _, name := range names {
 		if b.unique[name] == nil {
 			b.unique[name] = &series{name, name.hash()}
 		}
 		all = append(all, b.unique[name])
-	})
+	}
 	b.series[own] = all
 	return all
 }
@@ -112,62 +115,17 @@ func (s *seriesName) hash() int64 {
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
 }
 
-// splitKey cuts a key id that another program wrote to what an index takes. No filter is as long.
-func splitKey(key string) (head, tail string) {
-	end := min(len(key), 2000)
-	for end < len(key) && end > 2000-utf8.UTFMax && !utf8.RuneStart(key[end]) {
-		end--
-	}
-	return key[:end], key[end:]
-}
-
-var (
-	numberColumns = slices.Concat([]string{"span", "depth", "bucket", "series", "ok", "last_id"}, relation.SumColumns[:])
-	textColumns   = []string{"api_key_id", "key_tail", "model", "requested_model", "provider"}
-)
-
-// write adds the batch to its table.
-func (b *batch) write(ctx context.Context, tx database.Session) error {
+// sorted returns the rows in the order of the index.
+func (b *batch) sorted() []*row {
 	rows := make([]*row, 0, len(b.rows))
 	for _, r := range b.rows {
 		rows = append(rows, r)
 	}
-	slices.SortFunc(rows, func(x, y *row) int { // as the index is
+	slices.SortFunc(rows, func(x, y *row) int {
 		if c := cmp.Or(cmp.Compare(x.span, y.span), cmp.Compare(x.depth, y.depth), cmp.Compare(x.bucket, y.bucket)); c != 0 {
 			return c
 		}
 		return cmp.Or(strings.Compare(x.names.Key, y.names.Key), cmp.Compare(x.hash, y.hash))
 	})
-
-	insert := fmt.Sprintf("INSERT INTO %s AS old (%s)", b.table, strings.Join(slices.Concat(numberColumns, textColumns), ", "))
-	updates := []string{"last_id = CASE WHEN old.last_id > excluded.last_id THEN old.last_id ELSE excluded.last_id END"}
-	for _, name := range relation.SumColumns {
-		updates = append(updates, fmt.Sprintf("%s = old.%[1]s + excluded.%[1]s", name))
-	}
-	onConflict := "ON CONFLICT (span, depth, bucket, api_key_id, series) DO UPDATE SET " + strings.Join(updates, ", ")
-
-	const rowsPerStatement = 10_000
-	for chunk := range slices.Chunk(rows, rowsPerStatement) {
-		if err := tx.InsertArrays(ctx, insert, arraysOf(chunk), onConflict); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func arraysOf(rows []*row) []database.Array {
-	arrays := make([]database.Array, len(numberColumns)+len(textColumns))
-	numbers, texts := arrays[:len(numberColumns)], arrays[len(numberColumns):]
-	values := make([]int64, 0, len(numbers))
-	for _, r := range rows {
-		values = append(append(values[:0], int64(r.span), r.depth, r.bucket, r.hash, r.ok, r.lastID), r.sums[:]...)
-		for i, n := range values {
-			numbers[i].Numbers = append(numbers[i].Numbers, n)
-		}
-		head, tail := splitKey(r.names.Key)
-		for i, text := range [...]string{head, tail, r.names.Model, r.names.RequestedModel, r.names.Provider} {
-			texts[i].Texts = append(texts[i].Texts, text)
-		}
-	}
-	return arrays
+	return rows
 }

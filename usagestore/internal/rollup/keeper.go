@@ -32,8 +32,10 @@ type Keeper struct {
 	dialect *database.Dialect
 	background
 
-	turn chan struct{} // held by whoever folds, or uses the fields below
-	pace pace
+	turn  chan struct{} // held by whoever folds, or uses the fields below
+	pace  pace
+	chunk int // events; it grows, so that a build is soon of some use
+	open  *openChunk
 	// refusedAt is when the database last turned the script down for good.
 	refusedAt time.Time
 }
@@ -41,7 +43,7 @@ type Keeper struct {
 // NewKeeper returns a keeper whose goroutine starts when it is first resumed.
 func NewKeeper(config Config) *Keeper {
 	d := config.DB.Dialect()
-	k := &Keeper{config: config, dialect: d, turn: make(chan struct{}, 1), pace: newPace(d)}
+	k := &Keeper{config: config, dialect: d, turn: make(chan struct{}, 1), pace: newPace(d), chunk: firstChunk}
 	k.background.init()
 	return k
 }
@@ -58,12 +60,12 @@ func (k *Keeper) withTurn(ctx context.Context, fn func() error) error {
 	return err
 }
 
-func (k *Keeper) state(ctx context.Context) (s *State, err error) {
+func (k *Keeper) setup(ctx context.Context) (s database.Setup, err error) {
 	ctx, cancel := context.WithTimeout(ctx, k.config.Timeout)
 	defer cancel()
 	err = database.Retry(ctx, k.config.DB, func() error {
 		err := k.config.DB.Snapshot(ctx, func(tx database.Session) (err error) {
-			s, err = readState(ctx, tx, k.dialect)
+			s, err = readSetup(ctx, tx, k.dialect)
 			return err
 		})
 		k.config.Observe(err)
@@ -78,7 +80,7 @@ func (k *Keeper) Install(ctx context.Context) {
 	if !k.config.Migrate {
 		return
 	}
-	if s, err := k.state(ctx); err == nil && !s.Setup.Has(database.Installed|database.Watched) {
+	if s, err := k.setup(ctx); err == nil && !s.Has(database.Installed|database.Watched) {
 		ctx, cancel := context.WithTimeout(ctx, k.config.Timeout)
 		defer cancel()
 		_ = k.withTurn(ctx, func() error { return k.install(ctx) })
@@ -100,11 +102,11 @@ func (k *Keeper) install(ctx context.Context) error {
 // require sets the rollups up for a caller who cannot do without.
 func (k *Keeper) require(ctx context.Context, want database.Setup) error {
 	for deadline := time.Now().Add(k.config.Timeout); ; {
-		s, err := k.state(ctx)
+		s, err := k.setup(ctx)
 		switch {
-		case err != nil || s.Setup.Has(want):
+		case err != nil || s.Has(want):
 			return err
-		case s.Setup.Has(database.Installed | want&database.Watched):
+		case s.Has(database.Installed | want&database.Watched):
 			return errors.New("this role lacks a right on the rollups: the script usage_rollups.postgresql.sql lists them")
 		case !k.config.Migrate:
 			return errors.New("the rollups are not set up, and Config.DisableAutoMigrate is set: apply the script usage_rollups")
@@ -115,7 +117,7 @@ func (k *Keeper) require(ctx context.Context, want database.Setup) error {
 		if err != nil && !database.Describe(err).LockBusy {
 			return fmt.Errorf("setting the rollups up: %w", err)
 		}
-		if err != nil || s.Setup.Has(database.Installed) {
+		if err != nil || s.Has(database.Installed) {
 			await.Sleep(ctx, 300*time.Millisecond) // writers have their turn
 		}
 	}
@@ -125,13 +127,13 @@ func (k *Keeper) require(ctx context.Context, want database.Setup) error {
 func (k *Keeper) step(ctx context.Context) (f *fold, err error) {
 	f = &fold{dialect: k.dialect}
 	err = k.withTurn(ctx, func() error {
-		f.size = k.pace.rows
+		f.size, f.chunk, f.open, k.open = k.pace.rows, k.chunk, k.open, nil
 		var began time.Time
 		err := k.config.DB.Derive(ctx,
 			func(tx database.Session) (bool, error) { return f.read(ctx, tx) },
 			func(tx database.Session) error { began = time.Now(); return f.write(ctx, tx) })
 		if err == nil && f.written {
-			k.pace.record(time.Since(began), f.more)
+			k.learn(f, time.Since(began))
 			k.pace.pause(ctx)
 		}
 		// A change that cannot be added up would block all later ones. A build gets stuck on its
@@ -151,6 +153,20 @@ func (k *Keeper) step(ctx context.Context) (f *fold, err error) {
 	return f, err
 }
 
+// learn takes a fold that has been committed, and the time for which it wrote. It needs the turn.
+func (k *Keeper) learn(f *fold, wrote time.Duration) {
+	k.open = f.open
+	switch {
+	case f.after.stale:
+		k.chunk = firstChunk
+	case f.bulk:
+		k.chunk = min(4*k.chunk, maxChunk)
+	}
+	if k.dialect.OneWriter || !f.bulk { // or else its size is the chunk's
+		k.pace.record(wrote, f.more)
+	}
+}
+
 func discardChanges(ctx context.Context, db database.Writer) error {
 	return db.Transact(ctx, func(tx database.Session) error {
 		return tx.Exec(ctx, markStale+"; DELETE FROM usage_changes")
@@ -160,8 +176,7 @@ func discardChanges(ctx context.Context, db database.Writer) error {
 // CatchUp folds until the rollups cover every event that there was when it was called, and
 // tells progress, unless that is nil, the share that they cover.
 func (k *Keeper) CatchUp(ctx context.Context, progress func(done float64)) error {
-	const want = database.Installed | database.Watched | database.ReadsRollups | database.WritesRollups
-	if err := k.require(ctx, want); err != nil {
+	if err := k.require(ctx, maintainable); err != nil {
 		return err
 	}
 	var newestID *int64
@@ -175,18 +190,21 @@ func (k *Keeper) CatchUp(ctx context.Context, progress func(done float64)) error
 		case err != nil || f.before == nil: // another process is folding
 			await.Sleep(ctx, 20*time.Millisecond)
 			continue
-		case !f.before.maintainable():
-			if err := k.require(ctx, want); err != nil {
+		case !f.before.Setup.Has(maintainable):
+			if err := k.require(ctx, maintainable); err != nil {
 				return err
 			}
 			continue
 		}
 
 		s := f.before
+		if f.more && !f.written { // another process has been quicker, and may need a while
+			await.Sleep(ctx, 200*time.Millisecond)
+		}
 		if newestID == nil {
 			newestID = &s.NewestID
 		}
-		if !s.stale && s.CoversAllTimes() && s.LastID >= min(*newestID, s.NewestID) && len(f.changes) < f.size && (f.written || len(f.changes) == 0) {
+		if s.Usable() && s.CoversAllTimes() && s.LastID >= min(*newestID, s.NewestID) && len(f.changes) < f.size && (f.written || len(f.changes) == 0) {
 			return nil
 		}
 		if progress != nil {

@@ -54,6 +54,7 @@ const (
 )
 
 var (
+	withDays     = []Span{Month, Day}
 	withHours    = []Span{Month, Day, Hour}
 	withQuarters = []Span{Month, Day, Quarter}
 	withBoth     = []Span{Month, Day, Hour, Quarter}
@@ -65,6 +66,8 @@ var (
 // events themselves serve as well, for as long as they are there.
 func (t Table) Spans(depth int64) []Span {
 	switch {
+	case depth > merged:
+		return withDays
 	case t == Pruned:
 		return withQuarters
 	case depth == 0:
@@ -80,15 +83,20 @@ func (t Table) Spans(depth int64) []Span {
 //	 n  the events of a key of n segments; longer keys than maxDepth all have maxDepth+1
 //	-n  the events of all keys below a key of n segments, up to maxDepth
 //	 0  all events
-const maxDepth = 3
+//
+// A list of all keys is long enough without a row for each of their models, so depth merged+n has
+// the events of depth n again, for whole days, with the key id as their only name.
+const (
+	maxDepth = 3
+	merged   = 10
+)
 
-// eachDepth calls add for every row that counts the events of key.
-func eachDepth(key string, add func(depth int64, key string)) {
-	own := OwnDepth(key)
-	add(own, key)
-	for segments := range own {
-		add(-segments, keytree.Cut(key, int(segments)))
+// KeysOnly returns the depth to read in place of another, if only key ids matter.
+func KeysOnly(depth int64, span Span) int64 {
+	if depth > 0 && span >= Day {
+		return merged + depth
 	}
+	return depth
 }
 
 // OwnDepth returns the depth of the rows that have the events of key alone.

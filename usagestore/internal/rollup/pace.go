@@ -42,6 +42,6 @@ func (p *pace) record(wrote time.Duration, full bool) {
 // would starve between steps that followed each other at once.
 func (p *pace) pause(ctx context.Context) {
 	if p.oneWriter {
-		await.Sleep(ctx, p.wrote)
+		await.Sleep(ctx, p.wrote/2)
 	}
 }

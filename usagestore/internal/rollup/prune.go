@@ -74,7 +74,7 @@ func pruneBatch(ctx context.Context, tx database.Session, d *database.Dialect, o
 			pruned_before = CASE WHEN pruned_rows > 0 AND pruned_before > %d THEN pruned_before ELSE %[2]d END`, rows, Day.Next(newest)))
 	}
 	if err == nil {
-		err = sums.write(ctx, tx)
+		err = Pruned.add(ctx, tx, sums.sorted())
 	}
 	return rows, err
 }

@@ -37,12 +37,7 @@ func MarkPruned(ctx context.Context, tx database.Session, d *database.Dialect, r
 	// An event is new if nothing like it was pruned from its quarter hour, as after an outage.
 	wanted, sums := make([]string, len(old)), newBatch(Pruned)
 	for i, r := range old {
-		row := relation.Row{Names: report.NamesOf(&r.Event)}
-		row.Names.EndUser = ""
-		if r.Event.OK {
-			row.OK = 1
-		}
-		own := sums.seriesOf(&row)[0]
+		own := sums.seriesOf(&relation.Row{Names: report.NamesOf(&r.Event), OK: bit(r.Event.OK)})[0]
 		wanted[i] = fmt.Sprintf("(%d, %d, %d, %s, %d)", i, own.depth, Quarter.Floor(r.Event.CreatedAt.Unix()), d.Quote(own.names.Key), own.hash)
 	}
 	match := fmt.Sprintf("span = %d AND depth = column2 AND bucket = column3 AND api_key_id = column4 AND series = column5", Quarter)

@@ -36,13 +36,15 @@ type State struct {
 	// [relation.Undated].
 	Months map[Table][]int64
 
+	// openID ends the chunk that is being written, and openRows counts those of its rows that are.
+	openID, openRows               int64
 	stale                          bool
 	version, watchedID, prunedRows int64
 }
 
 // Usable reports whether this role can read the rollups, and they can be trusted.
 func (s *State) Usable() bool {
-	return s.Setup.Has(database.Installed|database.Watched|database.ReadsRollups) && !s.stale
+	return s.Setup.Has(database.Installed|database.Watched|database.ReadsRollups) && !s.stale && s.openRows == 0
 }
 
 // CoversAllTimes reports whether the build has reached the oldest event.
@@ -80,20 +82,30 @@ func ReadState(ctx context.Context, tx database.Session, d *database.Dialect) (*
 	return s, nil
 }
 
+func readSetup(ctx context.Context, tx database.Session, d *database.Dialect) (database.Setup, error) {
+	var bits int64
+	err := tx.Query(ctx, "SELECT "+d.RollupSetup, nil, []any{&bits}, func() {})
+	return database.Setup(bits), err
+}
+
 func readState(ctx context.Context, tx database.Session, d *database.Dialect) (*State, error) {
-	s := &State{stale: true}
-	var setup, stale, prunedBefore int64
-	err := tx.Query(ctx, "SELECT "+d.RollupSetup, nil, []any{&setup}, func() { s.Setup = database.Setup(setup) })
+	setup, err := readSetup(ctx, tx, d)
+	s := &State{Setup: setup, stale: true}
 	if err != nil || !s.readable() {
 		return s, err
 	}
+	return s, s.readRow(ctx, tx, d)
+}
+
+func (s *State) readRow(ctx context.Context, tx database.Session, d *database.Dialect) error {
+	var stale, prunedBefore int64
 	newestID := "0"
 	if d.OneWriter {
 		newestID = "(SELECT COALESCE(max(id), 0) FROM usage_events)"
 	}
-	query := "SELECT version, stale, since, last_id, watched_id, pruned_before, pruned_rows, " + newestID + " FROM usage_rollup_state"
-	dest := []any{&s.version, &stale, &s.Since, &s.LastID, &s.watchedID, &prunedBefore, &s.prunedRows, &s.NewestID}
-	return s, tx.Query(ctx, query, nil, dest, func() {
+	query := "SELECT version, stale, since, last_id, watched_id, open_id, open_rows, pruned_before, pruned_rows, " + newestID + " FROM usage_rollup_state"
+	dest := []any{&s.version, &stale, &s.Since, &s.LastID, &s.watchedID, &s.openID, &s.openRows, &prunedBefore, &s.prunedRows, &s.NewestID}
+	return tx.Query(ctx, query, nil, dest, func() {
 		s.stale = stale != 0
 		if s.prunedRows > 0 {
 			s.PrunedBefore = time.Unix(prunedBefore, 0).UTC()
@@ -108,10 +120,14 @@ func (s *State) Outdated(d *database.Dialect) string {
 	if !s.readable() {
 		return condition
 	}
-	stale := 0
-	if s.stale {
-		stale = 1
+	return fmt.Sprintf(`%s OR NOT EXISTS (SELECT 1 FROM usage_rollup_state
+		WHERE stale = %d AND since = %d AND last_id = %d AND open_rows = %d AND pruned_rows = %d)`,
+		condition, bit(s.stale), s.Since, s.LastID, s.openRows, s.prunedRows)
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
 	}
-	return fmt.Sprintf("%s OR NOT EXISTS (SELECT 1 FROM usage_rollup_state WHERE stale = %d AND since = %d AND last_id = %d AND pruned_rows = %d)",
-		condition, stale, s.Since, s.LastID, s.prunedRows)
+	return 0
 }
