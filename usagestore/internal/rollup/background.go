@@ -25,13 +25,20 @@ type background struct {
 	start  sync.Once
 	wake   chan struct{}
 	paused atomic.Bool
-	done   chan struct{} // closed when the goroutine has ended, or will never start
+	round  atomic.Pointer[round] // the latest
+	done   chan struct{}         // closed when the goroutine has ended, or will never start
 	life   context.Context
 	end    context.CancelFunc
 
 	// These are the goroutine's own.
 	timeout time.Duration // of a fold; it grows for a quarter hour with very many events
 	warned  string        // the last trouble that was logged
+}
+
+// round is the background's work from one wait to the next.
+type round struct {
+	cancel context.CancelFunc
+	done   chan struct{}
 }
 
 func (b *background) init() {
@@ -54,10 +61,15 @@ func (k *Keeper) Wake() {
 	}
 }
 
-// Pause leaves the database alone until it is resumed, once the fold under way has ended.
+// Pause ends the background's work, and leaves the database alone until it is resumed.
 func (k *Keeper) Pause(ctx context.Context) error {
 	k.paused.Store(true)
-	return k.withTurn(ctx, func() error { return nil })
+	current := k.round.Load() // one that begins later sees paused
+	if current == nil {
+		return nil
+	}
+	current.cancel()
+	return await.Closed(ctx, current.done)
 }
 
 // Close ends the goroutine, and waits for it. A fold that it cuts off is rolled back.
@@ -94,15 +106,21 @@ func (k *Keeper) run() {
 
 // foldWhileBehind reports whether anybody had work.
 func (k *Keeper) foldWhileBehind() (worked bool, err error) {
+	ctx, cancel := context.WithCancel(k.life)
+	current := &round{cancel, make(chan struct{})}
+	k.round.Store(current)
+	defer close(current.done)
+	defer cancel()
+
 	for !k.paused.Load() && k.config.Ready() {
-		f, err := k.stepInTime()
+		f, err := k.stepInTime(ctx)
 		switch {
 		case err != nil:
 			return false, k.report(err)
 		case f.before == nil: // another process is folding
 			return true, nil
 		case !f.before.Setup.Has(maintainable):
-			return false, k.mend(f.before.Setup)
+			return false, k.mend(ctx, f.before.Setup)
 		}
 		if f.more && !f.written {
 			return false, errOvertaken
@@ -115,11 +133,11 @@ func (k *Keeper) foldWhileBehind() (worked bool, err error) {
 	return worked, nil
 }
 
-func (k *Keeper) stepInTime() (*fold, error) {
-	ctx, cancel := context.WithTimeout(k.life, k.timeout)
+func (k *Keeper) stepInTime(ctx context.Context) (*fold, error) {
+	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
 	f, err := k.step(ctx)
-	if ctx.Err() != nil {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		k.timeout = min(2*k.timeout, time.Hour)
 	}
 	return f, err
@@ -139,13 +157,13 @@ func (k *Keeper) report(err error) error {
 
 // mend creates what is missing, or says why the rollups are of no use. It always fails, so
 // that the next look at them comes later.
-func (k *Keeper) mend(setup database.Setup) error {
+func (k *Keeper) mend(ctx context.Context, setup database.Setup) error {
 	switch {
 	case setup.Has(database.Installed | database.Watched):
 		k.warnOnce("usage database: this role cannot update the rollups, so another must",
 			"it lacks the rights that usage_rollups.postgresql.sql lists, or is under a row policy")
 	case k.config.Migrate:
-		ctx, cancel := context.WithTimeout(k.life, k.timeout)
+		ctx, cancel := context.WithTimeout(ctx, k.timeout)
 		defer cancel()
 		_ = k.withTurn(ctx, func() error {
 			if !k.refusedAt.IsZero() && time.Since(k.refusedAt) < refusalInterval {

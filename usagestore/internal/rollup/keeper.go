@@ -89,7 +89,16 @@ func (k *Keeper) Install(ctx context.Context) {
 
 // install needs the turn.
 func (k *Keeper) install(ctx context.Context) error {
-	err := k.config.DB.Alter(ctx, func(tx database.Session) error { return tx.Exec(ctx, k.dialect.RollupSchema) })
+	err := k.config.DB.Alter(ctx, func(tx database.Session) error {
+		hasEvents := false
+		if err := tx.Query(ctx, k.dialect.ListColumns, nil, []any{new(string), new(bool)}, func() { hasEvents = true }); err != nil {
+			return err
+		}
+		if !hasEvents { // which is no refusal: the migration may be about to make it
+			return &database.Error{Class: database.Transient, Text: "there is no table usage_events"}
+		}
+		return tx.Exec(ctx, k.dialect.RollupSchema)
+	})
 	if err != nil && database.Describe(err).Permanent() {
 		if k.refusedAt.IsZero() {
 			k.config.Logger.Info("usage database: this role cannot set the rollups up, so sums read the whole table", "cause", err)
