@@ -11,36 +11,22 @@
 
 DO $script$
 DECLARE
-    events       CONSTANT regclass := 'usage_events';
+    root         CONSTANT regclass := 'usage_events';
     callers_path CONSTANT text := current_setting('search_path');
     callers_wait CONSTANT text := current_setting('lock_timeout');
     give_up_at   CONSTANT timestamptz := clock_timestamp() + '1 minute';
 
-    -- Appends the sums of the rows in %2$s to usage_changes, with the sign %1$s. It takes
-    -- any row, since it must never fail a write.
+    -- Copies the rows in %2$s to usage_changes, with the sign %1$s. Packed into arrays,
+    -- they cost a write a third of what rows or sums would.
     record_changes CONSTANT text := $sql$
-        INSERT INTO usage_changes (quarter, api_key_id, model, requested_model, provider, ok, last_id,
-            requests, failures, input_tokens, output_tokens, total_tokens, cached_tokens, cache_write_tokens,
-            tool_calls, documents, pages, audio_seconds_milli, audio_seconds_pico, cost_total_usd_milli, cost_total_usd_pico)
-        SELECT date_part('epoch', quarter), api_key_id, model, requested_model, provider, ok::int, max(id),
-            %1$s count(*), %1$s count(*) * (NOT ok)::int,
-            %1$s sum(input_tokens::bigint), %1$s sum(output_tokens::bigint), %1$s sum(total_tokens::bigint),
-            %1$s sum(cached_tokens::bigint), %1$s sum(cache_write_tokens::bigint),
-            %1$s sum(tool_calls::bigint), %1$s sum(documents::bigint), %1$s sum(pages::bigint),
-            %1$s sum(trunc(audio)::bigint), %1$s sum(round((audio - trunc(audio)) * 1e9)::bigint),
-            %1$s sum(trunc(cost)::bigint), %1$s sum(round((cost - trunc(cost)) * 1e9)::bigint)
-        FROM (SELECT id, input_tokens, output_tokens, total_tokens, cached_tokens, cache_write_tokens, tool_calls, documents, pages,
-                api_key_id::text COLLATE "C", model::text COLLATE "C", requested_model::text COLLATE "C", provider::text COLLATE "C",
-                ok IS TRUE AS ok,
-                CASE WHEN created_at >= '0001-01-01 00:00Z' AND created_at < '10000-01-01 00:00Z'
-                    THEN date_bin('15 minutes', created_at, '0001-01-01 00:00Z') END AS quarter,
-                CASE WHEN abs(audio_seconds) <= 1e12 THEN audio_seconds::float8 * 1e3 END AS audio,
-                CASE WHEN abs(cost_total_usd) <= 1e12 THEN cost_total_usd::float8 * 1e3 END AS cost
-            FROM %2$s) AS changed
-        GROUP BY quarter, api_key_id, model, requested_model, provider, ok;
+        INSERT INTO usage_changes (sign, size, events)
+        SELECT %1$s, count(*), array_agg((id, created_at, input_tokens, output_tokens, total_tokens, cached_tokens,
+            cache_write_tokens, tool_calls, documents, pages, audio_seconds, cost_total_usd,
+            ok, api_key_id, model, requested_model, provider)::usage_change)
+        FROM %2$s GROUP BY id / 4096;
     $sql$;
-    added   CONSTANT text := format(record_changes, '', 'new_rows');
-    removed CONSTANT text := format(record_changes, '-', 'old_rows');
+    added   CONSTANT text := format(record_changes, 1, 'new_rows');
+    removed CONSTANT text := format(record_changes, -1, 'old_rows');
 
     tables    regclass[];
     unwatched regclass[];
@@ -51,12 +37,15 @@ BEGIN
 
 PERFORM pg_advisory_xact_lock(hashtext('tollgate: usage rollups'));
 -- Everything goes into the schema of usage_events. The functions keep this path.
-PERFORM set_config('search_path', relnamespace::regnamespace || ', pg_temp', true) FROM pg_class WHERE oid = events;
+PERFORM set_config('search_path', relnamespace::regnamespace || ', pg_temp', true) FROM pg_class WHERE oid = root;
 
 tables := ARRAY(WITH RECURSIVE tree (id) AS (
-    SELECT events::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree);
-IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (tables) AND (relkind NOT IN ('r', 'p') OR relispartition = (oid = events))) THEN
+    SELECT root::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree);
+IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (tables) AND (relkind NOT IN ('r', 'p') OR relispartition = (oid = root))) THEN
     RAISE EXCEPTION 'rollups need usage_events to be a table, whose partitions, if any, are declarative and local';
+END IF;
+IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = root AND attname = 'created_at' AND atttypid = 'timestamptz'::regtype) THEN
+    RAISE EXCEPTION 'rollups need usage_events.created_at to be a timestamptz';
 END IF;
 unwatched := ARRAY(SELECT id FROM unnest(tables) AS id
     WHERE 4 > (SELECT count(*) FROM pg_trigger WHERE tgrelid = id AND tgname LIKE 'usage\_rollups\_on\_%'));
@@ -108,16 +97,23 @@ CREATE TABLE IF NOT EXISTS usage_rollups_totals PARTITION OF usage_rollups FOR V
 -- The same for the rows that Prune has deleted. Unlike usage_rollups, it cannot be rebuilt.
 CREATE TABLE IF NOT EXISTS usage_pruned (LIKE usage_rollups INCLUDING ALL);
 
--- What the triggers have seen, until a store folds it into usage_rollups. Writers only
--- append to it, so they never wait for each other.
-CREATE TABLE IF NOT EXISTS usage_changes (
-    change_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    quarter bigint, last_id bigint, requests bigint, failures bigint, ok smallint,
-    api_key_id text COLLATE "C", model text COLLATE "C", requested_model text COLLATE "C", provider text COLLATE "C",
-    input_tokens numeric, output_tokens numeric, total_tokens numeric, cached_tokens numeric, cache_write_tokens numeric,
-    tool_calls numeric, documents numeric, pages numeric,
-    audio_seconds_milli numeric, audio_seconds_pico numeric, cost_total_usd_milli numeric, cost_total_usd_pico numeric
-) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+-- Events that have come (sign 1) or gone (sign -1), until a store folds them into usage_rollups.
+-- Writers only append to it, so they never wait for each other.
+IF to_regtype('usage_change') IS NULL THEN
+    CREATE TYPE usage_change AS (id bigint, created_at timestamptz, input_tokens bigint, output_tokens bigint,
+        total_tokens bigint, cached_tokens bigint, cache_write_tokens bigint, tool_calls bigint, documents bigint, pages bigint,
+        audio_seconds float8, cost_total_usd float8, ok boolean, api_key_id text COLLATE "C", model text COLLATE "C",
+        requested_model text COLLATE "C", provider text COLLATE "C");
+END IF;
+IF to_regclass('usage_changes') IS NULL THEN
+    CREATE TABLE usage_changes (
+        change_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        sign      smallint NOT NULL,
+        size      integer NOT NULL,
+        events    usage_change[] NOT NULL
+    ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, toast_tuple_target = 8160);
+    ALTER TABLE usage_changes ALTER events SET STORAGE EXTERNAL; -- not worth compressing for a second
+END IF;
 
 CREATE TABLE IF NOT EXISTS usage_rollup_state (
     only_row      smallint PRIMARY KEY DEFAULT 1 CHECK (only_row = 1),
@@ -145,7 +141,7 @@ CREATE OR REPLACE TRIGGER usage_rollups_drop_empty AFTER INSERT OR UPDATE ON usa
     FOR EACH ROW WHEN (NEW.requests = 0) EXECUTE FUNCTION usage_rollups_drop_empty();
 
 -- Fails now, and not in somebody's write, if usage_events lacks a column.
-EXECUTE format(record_changes, '', '(SELECT * FROM usage_events LIMIT 0) AS nothing');
+EXECUTE format(record_changes, 1, '(SELECT * FROM usage_events LIMIT 0) AS nothing');
 
 -- Writers queue up behind a request for this lock. So each request is given up after a moment,
 -- and made again after they have had their turn, unless the caller has a timeout of its own.
@@ -202,7 +198,7 @@ INSERT INTO usage_rollup_state (pruned_before, pruned_rows)
     ON CONFLICT DO NOTHING;
 -- Nobody knows what has been written to a table while it had no triggers.
 FOREACH target IN ARRAY unwatched LOOP
-    has_rows := target = events OR pg_relation_size(target) > 0;
+    has_rows := target = root OR pg_relation_size(target) > 0;
     UPDATE usage_rollup_state SET stale = 1, version = version + 1 WHERE has_rows;
 END LOOP;
 

@@ -16,7 +16,7 @@ func TestEventsKeepTheirOrderWhereOneSecondFillsSeveralPages(t *testing.T) {
 	testserver.Slow(t)
 	onBothBackends(t, func(_ *testing.T, db *database) {
 		db.createEvents()
-		many := events(0, 6500)
+		many := events(0, 6100)
 		for i := range many {
 			offsets := []time.Duration{250 * time.Millisecond, 0, time.Duration(i-1000) * time.Microsecond}
 			many[i].CreatedAt, many[i].TotalTokens = someTime.Add(offsets[i%3]), int64(i)

@@ -1,6 +1,7 @@
 package dbi_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -253,4 +254,33 @@ func TestAReaderOnAStandbyUsesTheRollups(t *testing.T) {
 
 	reader := db.newReader(primary.NewStandby(t).Database("postgres").DSN())
 	assert.EqualValues(t, deleted+2*(100-deleted)+1, requests(db, reader, usagestore.Filter{}))
+}
+
+func TestAChunkThatOneProcessLeavesOpenIsFinishedByAnother(t *testing.T) {
+	testserver.Slow(t)
+	for name, change := range map[string]string{"as it was": "SELECT 1", "after a change": "DELETE FROM usage_events WHERE id % 2 = 0"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := newSQLite(t)
+			db.noFolds = true
+			db.migrate()
+			db.exec(insertion(sample{rand.New(rand.NewPCG(5, 5))}.events(500)...))
+			first := db.newStore(dbi.Config{})
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			err := first.UpdateRollups(ctx, func(float64) {
+				if db.number("SELECT open_rows FROM usage_rollup_state") > 0 {
+					stop()
+				}
+			})
+			require.ErrorIs(t, err, context.Canceled)
+			db.exec(change)
+			db.requireExact(db.newReader(db.dsn))
+
+			second := db.newStore(dbi.Config{})
+			require.NoError(t, second.UpdateRollups(t.Context(), nil))
+			assert.Equal(t, db.count(), db.rolledUp())
+			db.requireExact(second)
+		})
+	}
 }

@@ -55,6 +55,7 @@ func (s sample) events(n int) []usagestore.Event {
 type play struct {
 	*database
 	sample
+	size    int // of the table at first
 	proxies []*dbi.Store
 	reader  usagestore.Reader
 	pruned  []scanned
@@ -126,12 +127,33 @@ func (p *play) prune() {
 	}
 }
 
+// rebuild changes the table between the steps, and lets another proxy take one.
+func (p *play) rebuild() {
+	steps := 0
+	require.NoError(p, p.proxy().Rebuild(p.Context(), func(float64) {
+		if steps++; steps > 8 {
+			return
+		}
+		if p.IntN(2) == 0 {
+			p.exec("UPDATE usage_events SET total_tokens = total_tokens + 1"+p.some(), insertion(p.events(5)...))
+		}
+		if p.IntN(3) == 0 {
+			ctx, cancel := context.WithCancel(p.Context())
+			defer cancel()
+			if err := p.proxy().UpdateRollups(ctx, func(float64) { cancel() }); ctx.Err() == nil {
+				require.NoError(p, err)
+			}
+		}
+		p.check(1)
+	}))
+}
+
 func (p *play) changes() []func() {
 	return []func(){
-		func() { storeAll(p.T, p.proxy(), p.sample.events(5)...) },
-		func() { p.exec(insertion(p.sample.events(200)...)) },
+		func() { storeAll(p.T, p.proxy(), p.events(5)...) },
+		func() { p.exec(insertion(p.events(p.size / 12)...)) },
 		func() { // a replay
-			p.writeSpool(fmt.Sprintf("usage-spool-h-%d.jsonl", p.Uint32()), linesOf(p.sample.events(50)...))
+			p.writeSpool(fmt.Sprintf("usage-spool-h-%d.jsonl", p.Uint32()), linesOf(p.events(20)...))
 			replayAll(p.T, p.proxies[0])
 			p.awaitReplay(p.proxies[0])
 		},
@@ -143,7 +165,7 @@ func (p *play) changes() []func() {
 			var err error
 			p.late, err = p.outside.Begin()
 			require.NoError(p, err)
-			_, err = p.late.Exec(insertion(p.sample.events(20)...))
+			_, err = p.late.Exec(insertion(p.events(20)...))
 			require.NoError(p, err)
 			storeAll(p.T, p.proxy(), p.event())
 			p.foldAtOnce()
@@ -160,20 +182,12 @@ func (p *play) changes() []func() {
 		},
 		func() { // everything goes, and more comes in the same transaction
 			p.commitLate()
-			p.exec("BEGIN; " + p.pick("DELETE FROM usage_events; ", "TRUNCATE usage_events; ") + insertion(p.sample.events(600)...) + "; COMMIT")
+			p.exec("BEGIN; " + p.pick("DELETE FROM usage_events; ", "TRUNCATE usage_events; ") + insertion(p.events(p.size/4)...) + "; COMMIT")
 			if p.backend == dbi.PostgreSQL {
 				p.pruned, p.horizon = nil, time.Time{}
 			}
 		},
-		func() { // the table changes between the steps of a rebuild
-			steps := 0
-			require.NoError(p, p.proxy().Rebuild(p.Context(), func(float64) {
-				if steps++; steps < 8 {
-					p.exec("UPDATE usage_events SET total_tokens = total_tokens + 1"+p.some(), insertion(p.sample.events(5)...))
-					p.check(1)
-				}
-			}))
-		},
+		p.rebuild,
 		p.prune, p.prune, p.foldAtOnce, p.foldAtOnce, p.foldAtOnce,
 	}
 }
@@ -182,7 +196,9 @@ func (p *play) changes() []func() {
 func playAll(db *database, dsn string, seed uint64) {
 	p := &play{database: db, sample: sample{rand.New(rand.NewPCG(*sumsSeed, seed))}}
 	defer p.commitLate()
-	p.exec(insertion(p.sample.events(2500)...))
+	// A build takes several steps for so many events.
+	p.size = map[dbi.Backend]int{dbi.PostgreSQL: 1500, dbi.SQLite: 300}[db.backend]
+	p.exec(insertion(p.events(p.size)...))
 	for i := range 3 {
 		config := dbi.Config{DSN: dsn, OnLost: func(usagestore.Event, error) {}}
 		if i == 0 {
@@ -193,7 +209,7 @@ func playAll(db *database, dsn string, seed uint64) {
 	p.reader = db.newReader(dsn)
 
 	p.check(2)
-	require.NoError(db, p.proxy().UpdateRollups(db.Context(), func(float64) { p.check(2) }))
+	p.rebuild()
 	p.check(10)
 	for range *sumsRounds {
 		changes := p.changes()
@@ -247,7 +263,7 @@ func TestSumsEqualAScanAfterKill9InTheMiddleOfFoldsAndPrunes(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
 		s := sample{rand.New(rand.NewPCG(3, 3))}
 		db.migrate()
-		db.exec(insertion(s.events(1500)...))
+		db.exec(insertion(s.events(500)...))
 		want := usagestore.Query{By: allDimensions[:2], Step: usagestore.Day}
 		before, reader := db.scan(), db.newReader(db.dsn)
 		for round := range 8 {

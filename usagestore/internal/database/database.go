@@ -24,7 +24,8 @@ type Writer interface {
 	// Transact runs fn in a transaction that may write.
 	Transact(ctx context.Context, fn func(Session) error) error
 	// Derive runs read on a snapshot, without holding up any write, and then, if that says it is
-	// needed, write in a transaction on the same database. It may skip either if another process
+	// needed, write in a transaction on the same database: with more than one writer, in the same
+	// snapshot. It may skip either if another process
 	// is at the same work.
 	Derive(ctx context.Context, read func(Session) (needed bool, err error), write func(Session) error) error
 	// Alter runs fn in a transaction, one process at a time. It fails rather than keep

@@ -21,6 +21,9 @@ type Dialect struct {
 	ColumnTypes [6]string
 	// RollupSetup is an expression for the [Setup] of the database.
 	RollupSetup string
+	// ChangedEvents is usage_changes with a row for each event, and ChangeSize the number of
+	// events in one of its own rows.
+	ChangedEvents, ChangeSize string
 
 	// OneWriter means that transactions write one at a time. Ids are then committed in order,
 	// and a long write holds up every other.

@@ -31,9 +31,11 @@ var dialect = database.Dialect{
 			END
 		FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
 		WHERE attrelid = to_regclass('usage_events') AND attnum > 0 AND NOT attisdropped`,
-	ColumnTypes: column.PostgresTypes,
-	RollupSetup: rollupSetup,
-	LimitSchema: sql.LimitsPostgreSQL,
+	ColumnTypes:   column.PostgresTypes,
+	RollupSetup:   rollupSetup,
+	ChangedEvents: "usage_changes, unnest(events)",
+	ChangeSize:    "size",
+	LimitSchema:   sql.LimitsPostgreSQL,
 	LimitsInstalled: `SELECT count(*) = 7 FROM pg_catalog.pg_class e JOIN pg_catalog.pg_class c USING (relnamespace)
 		WHERE e.oid = to_regclass('usage_events') AND c.relname IN ` + database.LimitTables,
 
@@ -55,12 +57,15 @@ var dialect = database.Dialect{
 
 // rollupSetup looks for the tables beside usage_events: others on the search path belong to
 // another usage_events. A partition needs its triggers only once it has had a row.
+// pg_partition_tree would lock the partitions before their parent, and so deadlock with DDL.
 const rollupSetup = `COALESCE((SELECT
 		(count(*) = 4)::int
 		+ 2 * (NOT EXISTS (
-			SELECT FROM (SELECT e.oid UNION ALL SELECT relid FROM pg_partition_tree(e.oid) WHERE pg_relation_size(relid) > 0) AS t
-			WHERE 4 > (SELECT count(*) FROM pg_catalog.pg_trigger
-				WHERE tgrelid = t.oid AND tgname LIKE 'usage_rollups_on_%' AND tgenabled IN ('O', 'A'))))::int
+			WITH RECURSIVE tree (id) AS (SELECT e.oid UNION ALL SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = id)
+			SELECT FROM tree WHERE CASE
+				WHEN 4 = (SELECT count(*) FROM pg_catalog.pg_trigger
+					WHERE tgrelid = id AND tgname LIKE 'usage_rollups_on_%' AND tgenabled IN ('O', 'A')) THEN false
+				ELSE id = e.oid OR pg_relation_size(id) > 0 END))::int
 		+ 4 * bool_or(c.relname = 'usage_pruned' AND pg_relation_size(c.oid) > 0)::int
 		+ 8 * bool_or(c.relname = 'usage_rollup_state' AND has_table_privilege(c.oid, 'SELECT'))::int
 		+ CASE WHEN row_security_active(e.oid) THEN 0 ELSE

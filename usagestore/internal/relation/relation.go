@@ -23,7 +23,6 @@ type Relation struct {
 	dialect *database.Dialect
 	summed  bool   // its rows are sums, and not events
 	sign    string // the factor of each row, if it has one
-	rollups bool
 }
 
 // Events returns usage_events.
@@ -31,15 +30,12 @@ func Events(d *database.Dialect) Relation { return Relation{Table: "usage_events
 
 // Changes returns usage_changes, where the triggers note what the rollups lack.
 func Changes(d *database.Dialect) Relation {
-	if d.OneWriter {
-		return Relation{Table: "usage_changes", dialect: d, sign: "sign * "}
-	}
-	return Relation{Table: "usage_changes", dialect: d, summed: true}
+	return Relation{Table: d.ChangedEvents, dialect: d, sign: "sign * "}
 }
 
 // Rollups returns usage_rollups or usage_pruned.
 func Rollups(d *database.Dialect, table string) Relation {
-	return Relation{Table: table, dialect: d, summed: true, rollups: true}
+	return Relation{Table: table, dialect: d, summed: true}
 }
 
 // SumColumns are the columns of the rollups that hold [report.Sums].
@@ -81,9 +77,6 @@ func (r Relation) values() (values [report.Slots]string) {
 // Quarter returns the expression for the quarter hour under which the rollups have a row of
 // the events or the changes.
 func (r Relation) Quarter() string {
-	if r.summed {
-		return fmt.Sprintf("COALESCE(quarter, %d)", Undated)
-	}
 	return fmt.Sprintf("COALESCE(CASE WHEN %s THEN %s END, %d)", r.dialect.Dated, r.dialect.Quarter, Undated)
 }
 

@@ -82,7 +82,7 @@ func (r Relation) Select(s Sum) string {
 			continue
 		}
 		columns = append(columns, r.name(d))
-		if r.rollups && d == usagestore.ByKey {
+		if r.summed && d == usagestore.ByKey {
 			groups = append([]string{"depth", "api_key_id"}, groups...) // a single bucket is in this order
 		} else {
 			groups = append(groups, r.dialect.Unindexed+r.column(d)) // a scan and a sort beat a walk along an index
@@ -109,10 +109,9 @@ func (r Relation) Select(s Sum) string {
 	return statement
 }
 
-// Columns returns those of a statement that gives each row of the events or the changes by
-// itself, with its quarter hour. tag is an expression.
-func (r Relation) Columns(s Shape, tag string) string {
-	columns := []string{tag, r.Quarter(), r.ID()}
+// Columns returns those of a statement that gives each event by itself, with its quarter hour.
+func (r Relation) Columns(s Shape) string {
+	columns := []string{"0", r.Quarter(), r.ID()}
 	for _, d := range s.Names {
 		columns = append(columns, r.name(d))
 	}
@@ -126,7 +125,7 @@ func (r Relation) Columns(s Shape, tag string) string {
 }
 
 func (r Relation) name(d usagestore.Dimension) string {
-	if r.rollups && d == usagestore.ByKey {
+	if r.summed && d == usagestore.ByKey {
 		return "COALESCE(NULLIF(max(long_key), ''), api_key_id)"
 	}
 	return fmt.Sprintf("COALESCE(CAST(%s AS TEXT), '')", r.column(d))

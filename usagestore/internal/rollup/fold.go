@@ -3,8 +3,6 @@ package rollup
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/relation"
@@ -18,11 +16,12 @@ type fold struct {
 	size, chunk int
 	open        *openChunk // what the last fold has left, and then what this one leaves
 
-	before  *State // nil if it did not get to read
-	after   State
-	changes []string // the ids of those that it has read
-	batch   *batch
-	rows    []*row // to be written
+	before     *State // nil if it did not get to read
+	after      State
+	changes    int // the events in those that it has read
+	lastChange int64
+	batch      *batch
+	rows       []*row // to be written
 
 	// readsChanges says where a failure arose, and written that the fold got to its commit.
 	readsChanges, written bool
@@ -56,7 +55,7 @@ func (f *fold) read(ctx context.Context, tx database.Session) (needed bool, err 
 		return false, err
 	}
 	switch {
-	case len(f.changes) == f.size: // the rest may be of the events that would be read next
+	case f.changes >= f.size: // the rest may be of the events that would be read next
 		f.more = true
 	case !f.before.CoversAllTimes():
 		err = f.readOlder(ctx, tx)
@@ -64,18 +63,30 @@ func (f *fold) read(ctx context.Context, tx database.Session) (needed bool, err 
 		err = f.readNewer(ctx, tx)
 	}
 	f.rows = append(f.batch.sorted(), f.rows...)
-	return f.more || len(f.changes) > 0 || f.after.LastID != f.before.LastID || f.after.watchedID != f.before.watchedID, err
+	return f.more || f.changes > 0 || f.after.LastID != f.before.LastID || f.after.watchedID != f.before.watchedID, err
 }
 
 // readChanges takes them in order, so that no row's sums pass through zero while it has events.
 func (f *fold) readChanges(ctx context.Context, tx database.Session) error {
+	var id int64
+	var size int
+	query := fmt.Sprintf("SELECT change_id, %s FROM usage_changes ORDER BY change_id LIMIT %d", f.dialect.ChangeSize, f.size)
+	err := tx.Query(ctx, query, nil, []any{&id, &size}, func() {
+		if f.changes < f.size {
+			f.lastChange, f.changes = id, f.changes+size
+		}
+	})
+	if err != nil || f.changes == 0 {
+		return err
+	}
+
 	changes := relation.Changes(f.dialect)
-	query := fmt.Sprintf("SELECT %s FROM %s ORDER BY change_id LIMIT %d", changes.Columns(shape, "change_id"), changes.Table, f.size)
+	query = changes.Select(relation.Sum{
+		Shape: shape, At: changes.Quarter(), By: shape.Names, Where: []string{fmt.Sprintf("change_id <= %d AND id <= %d", f.lastChange, f.before.LastID)},
+	})
 	var row relation.Row
-	f.readsChanges = true
-	err := tx.Query(ctx, query, nil, shape.Dest(&row), func() {
-		f.changes = append(f.changes, strconv.FormatInt(row.Tag, 10))
-		if f.before.covers(&row) {
+	err = tx.Query(ctx, query, nil, shape.Dest(&row), func() {
+		if row.At >= f.before.Since {
 			f.batch.add(&row)
 		}
 	})
@@ -94,8 +105,9 @@ func (f *fold) write(ctx context.Context, tx database.Session) error {
 	if s.stale {
 		return f.clear(ctx, tx)
 	}
-	if len(f.changes) > 0 {
-		if err := tx.Exec(ctx, "DELETE FROM usage_changes WHERE change_id IN ("+strings.Join(f.changes, ",")+")"); err != nil {
+	if f.changes > 0 {
+		// These are the ones that it has read: ids are in order on SQLite, and PostgreSQL is in the same snapshot.
+		if err := tx.Exec(ctx, fmt.Sprint("DELETE FROM usage_changes WHERE change_id <= ", f.lastChange)); err != nil {
 			return err
 		}
 	}

@@ -153,7 +153,7 @@ func (k *Keeper) step(ctx context.Context) (f *fold, err error) {
 		case f.readsChanges:
 			f.before = nil // as if it had not had its turn
 			return discardChanges(ctx, k.config.DB)
-		case f.written && len(f.changes) > 0:
+		case f.written && f.changes > 0:
 			return errors.Join(err, discardChanges(ctx, k.config.DB))
 		default:
 			return err
@@ -171,9 +171,7 @@ func (k *Keeper) learn(f *fold, wrote time.Duration) {
 	case f.bulk:
 		k.chunk = min(4*k.chunk, maxChunk)
 	}
-	if k.dialect.OneWriter || !f.bulk { // or else its size is the chunk's
-		k.pace.record(wrote, f.more)
-	}
+	k.pace.record(wrote, f.more && len(f.rows) > 0)
 }
 
 func discardChanges(ctx context.Context, db database.Writer) error {
@@ -213,7 +211,7 @@ func (k *Keeper) CatchUp(ctx context.Context, progress func(done float64)) error
 		if newestID == nil {
 			newestID = &s.NewestID
 		}
-		if s.Usable() && s.CoversAllTimes() && s.LastID >= min(*newestID, s.NewestID) && len(f.changes) < f.size && (f.written || len(f.changes) == 0) {
+		if s.Usable() && s.CoversAllTimes() && s.LastID >= min(*newestID, s.NewestID) && f.changes < f.size && (f.written || f.changes == 0) {
 			return nil
 		}
 		if progress != nil {

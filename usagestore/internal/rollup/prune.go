@@ -41,7 +41,7 @@ func (k *Keeper) Prune(ctx context.Context, before time.Time) (deleted int64, er
 
 		// Every query reads the changes, so they must not pile up.
 		for {
-			if f, err := k.step(ctx); err != nil || !f.written || len(f.changes) < f.size {
+			if f, err := k.step(ctx); err != nil || !f.written || f.changes < f.size {
 				break // the background goes on with them, and reports what fails
 			}
 		}
@@ -61,7 +61,7 @@ const maxPruned = 20_000
 func pruneBatch(ctx context.Context, tx database.Session, d *database.Dialect, old string, size int) (rows int64, err error) {
 	// The rows go first. A TRUNCATE, too, locks usage_events before the state.
 	statement := fmt.Sprintf("DELETE FROM usage_events WHERE id IN (SELECT id FROM usage_events WHERE %s ORDER BY created_at LIMIT %d) AND %s RETURNING %s",
-		old, size, d.Unindexed+old, relation.Events(d).Columns(shape, "0"))
+		old, size, d.Unindexed+old, relation.Events(d).Columns(shape))
 	sums, newest := newBatch(Pruned), relation.Undated
 	var row relation.Row
 	err = tx.Query(ctx, statement, nil, shape.Dest(&row), func() {

@@ -53,10 +53,6 @@ func (s *State) CoversAllTimes() bool { return s.Since == allTimes }
 // CoversAllIDs reports whether inserts are changes, and do not have to be read from the events.
 func (s *State) CoversAllIDs() bool { return s.LastID == allIDs }
 
-func (s *State) covers(change *relation.Row) bool {
-	return change.At >= s.Since && change.LastID <= s.LastID
-}
-
 func (s *State) readable() bool {
 	return s.Setup.Has(database.ReadsState) || s.Setup.Has(database.HasPruned) // or else nothing depends on it
 }

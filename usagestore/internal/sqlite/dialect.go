@@ -29,6 +29,8 @@ var dialect = database.Dialect{
 		+ (4 + 16) * count(*) FILTER (WHERE name = 'usage_pruned')
 		+ (8 + 32 + 64) * count(*) FILTER (WHERE name = 'usage_rollup_state')
 		FROM sqlite_master)`,
+	ChangedEvents:   "usage_changes",
+	ChangeSize:      "1",
 	LimitSchema:     sql.LimitsSQLite,
 	LimitsInstalled: "SELECT count(*) = 7 FROM sqlite_master WHERE name IN " + database.LimitTables,
 	OneWriter:       true,
