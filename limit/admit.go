@@ -83,7 +83,7 @@ func (b *book) bind(now time.Time, request *Request) *Refusal {
 			if a.deleted {
 				continue
 			}
-			p := part{account: a, own: len(root) == len(request.KeyID)}
+			p := part{account: a, own: root != "" && len(root) == len(request.KeyID)}
 			if a.Model != "" && !a.covers(request.Model) {
 				if request.Indirect || slices.ContainsFunc(request.Others, a.covers) {
 					return &Refusal{Reason: OtherModel, Unit: Unit(a.Unit)}

@@ -42,10 +42,8 @@ func (n *notifier) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case a := <-n.queue:
-			for n.deliver(a) != nil {
-				if !await.Sleep(ctx, backoff.Jittered(2*retryInterval, 0)) {
-					return
-				}
+			if !n.deliverPatiently(ctx, a) {
+				return
 			}
 		case <-ctx.Done():
 		}
@@ -55,6 +53,18 @@ func (n *notifier) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// deliverPatiently reports whether it succeeded before ctx ended.
+func (n *notifier) deliverPatiently(ctx context.Context, a alert) bool {
+	err := n.deliver(a)
+	if err != nil {
+		n.log.Warn("limit: a threshold cannot be reported yet", "key_id", a.KeyID, "threshold", a.Threshold, "cause", err)
+	}
+	for err != nil && await.Sleep(ctx, backoff.Jittered(2*retryInterval, 0)) {
+		err = n.deliver(a)
+	}
+	return err == nil
 }
 
 // deliver cannot be cancelled: an alert that was announced and not delivered would be lost.

@@ -1,7 +1,7 @@
 package limit
 
 import (
-	"hash/fnv"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -45,13 +45,12 @@ type bookConfig struct {
 }
 
 func newBook(config bookConfig) *book {
-	seed := fnv.New64a()
-	seed.Write([]byte(config.holder))
+	seed := uint64(crc32.ChecksumIEEE([]byte(config.holder)))
 	return &book{
 		bookConfig: config,
 		wake:       make(chan struct{}, 1),
 		rules:      index{byKey: map[string][]*account{}},
-		jitter:     rand.New(rand.NewPCG(seed.Sum64(), 0)), //nolint:gosec // jitter
+		jitter:     rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // jitter
 	}
 }
 

@@ -5,7 +5,7 @@
 //
 //	limits, err := limit.New(limit.Config{Ledger: ledger.New(usage)})
 //	err = limits.Set(ctx, limit.Limit{KeyID: "acme", Unit: limit.USD, Max: 500, Per: limit.Month})
-//	metered, err := meter.New(meter.Config{Store: usage, Limits: limits})
+//	metering, err := meter.New(meter.Config{Store: usage, Limits: limits})
 //
 // Before a request runs, [Limiter.Admit] reserves its worst case as a [Hold], or answers with a
 // [Refusal]. When it ends, the hold becomes its real cost. Holds come out of a lease, a slice of what

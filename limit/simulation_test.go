@@ -7,9 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/tollgate/tollgate/internal/keytree"
-	"github.com/tollgate/tollgate/limit/internal/protocol"
 )
 
 var simulatedKeys = []string{"acme/search/alice", "acme/search/bob", "acme/ads", "other"}
@@ -69,58 +66,43 @@ func TestSimulatedFleetUsesItsLimitsUp(t *testing.T) {
 	}
 }
 
-// used returns what the requests have really used of a limit, in the period that holds at.
-func (w *world) used(r rule, at time.Time) (sum int64) {
-	period := r.periodAt(at)
-	for _, call := range w.calls {
-		if call.ran && call.in(r, period) {
-			sum += call.cost.in(r.Unit)
+func TestSlowClockTakesNoLeaseIntoAPeriodThatIsUsedUp(t *testing.T) {
+	w := newWorld(t, 1, 2, 0)
+	w.setLimits([]Limit{{Unit: Requests, Max: 100, Per: Minute}})
+	slow, fast := w.proxies[0], w.proxies[1]
+	fast.skew = 10 * time.Second
+	untilNextMinute := w.now.Truncate(time.Minute).Add(time.Minute).Sub(w.now)
+	send := func(p *proxy, n int, after time.Duration) {
+		for range n {
+			w.after(untilNextMinute+after, func() { p.request(&Request{Worst: Amount{USD: 1}}) })
 		}
 	}
-	return sum
+	send(fast, 100, -9*time.Second)
+	send(slow, 1, -900*time.Millisecond)
+	send(slow, 10, time.Millisecond)
+	w.run(2 * time.Minute)
+	w.checkTotals()
+	assert.Positive(t, w.refused[UsedUp])
 }
 
-// checkTotals holds each period of each limit to Max, and one request that was admitted as oversize.
-func (w *world) checkTotals() {
-	for _, r := range w.rules {
-		for at := w.start.Add(-time.Minute); at.Before(w.end.Add(5 * time.Minute)); at = at.Add(time.Minute) {
-			excess, period := int64(0), r.periodAt(at)
-			for _, call := range w.calls {
-				if call.oversize[r.Name] && call.in(r, period) {
-					excess = max(excess, call.cost.in(r.Unit))
-				}
-			}
-			require.LessOrEqual(w.t, w.used(r, at), r.most+excess, "%+v at %v", r.Rule, at)
-		}
+func TestSlotIsNotUsedAgainBeforeOthersCanSeeItsCost(t *testing.T) {
+	w := newWorld(t, 1, 1, 0)
+	w.setLimits([]Limit{{Unit: USD, Max: 1, Per: Ever}})
+	b := w.proxies[0].book
+	exchange := func(beforeReply func()) {
+		w.now = w.now.Add(pollInterval)
+		x, _ := b.next()
+		reply, err := w.ledger.Exchange(t.Context(), &x.Batch)
+		require.NoError(t, err)
+		beforeReply()
+		b.succeed(x, reply)
 	}
-}
-
-// checkRefusal fails for a refusal that calls a limit exhausted when it is not.
-func (w *world) checkRefusal(p *proxy, keyID string, refusal *Refusal) {
-	w.refused[refusal.Reason]++
-	if refusal.Reason != Spent && refusal.Reason != UsedUp {
-		return
-	}
-	for _, r := range w.rules {
-		// A request that is released later counts until then.
-		if Unit(r.Unit) == refusal.Unit && keytree.Under(keyID, r.KeyID) && w.charged[usage{r.Name, r.periodAt(p.now())}] >= r.most {
-			return
-		}
-	}
-	w.t.Fatalf("%s at %v: %v, but none is", keyID, p.now(), refusal)
-}
-
-// quiesce ends the traffic and the faults, and checks that every lease then comes back.
-func (w *world) quiesce() {
-	w.calm = true
-	w.run(maxOutage + protocol.Term + protocol.Grace + time.Minute)
-	for _, r := range w.rules {
-		reply, err := w.ledger.Exchange(w.t.Context(), &protocol.Batch{Probes: []protocol.Probe{{Name: r.Name}}})
-		require.NoError(w.t, err)
-		require.Zero(w.t, reply.Views[0].Others, "%+v", r.Rule)
-	}
-	for _, p := range w.proxies {
-		require.Empty(w.t, p.book.active)
-		require.Empty(w.t, p.book.waiters)
-	}
+	_, first := b.admit(&Request{Worst: Amount{USD: 5}})
+	_, second := b.admit(&Request{Worst: Amount{USD: 5}})
+	exchange(func() {})
+	exchange(func() {})
+	exchange(func() { first.verdict.hold.Settle(Amount{USD: 0.6}) })
+	assert.Nil(t, second.verdict.hold)
+	exchange(func() {})
+	assert.NotNil(t, second.verdict.hold)
 }

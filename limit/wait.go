@@ -14,13 +14,15 @@ const maxBlocked = 1000
 type waiter struct {
 	request Request
 	since   time.Time
+	// firstTrip is the number of exchanges that had ended when it came.
+	firstTrip int64
 	// answered is closed when verdict is set.
 	answered chan struct{}
 	verdict  verdict
 }
 
 func (b *book) addWaiter(now time.Time, request *Request) *waiter {
-	w := &waiter{request: *request, since: now, answered: make(chan struct{})}
+	w := &waiter{request: *request, since: now, firstTrip: b.stats.RoundTrips, answered: make(chan struct{})}
 	w.request.Others = slices.Clone(request.Others)
 	b.waiters = append(b.waiters, w)
 	b.stats.Waited++
@@ -81,12 +83,14 @@ func (b *book) plan(now time.Time, w *waiter) *Refusal {
 		return nil
 	}
 
-	waited := now.Sub(w.since)
+	// A slow ledger is no reason to give up, so a wait must also have had its round trips.
+	waited, trips := now.Sub(w.since), b.stats.RoundTrips-w.firstTrip
+	impatient, starved := waited >= patience && trips >= 3, waited >= maxWait && trips >= 20
 	for i := range b.parts {
 		p, a := &b.parts[i], b.parts[i].account
 		p.oversize = p.amount > 0 && p.amount > a.left()-a.demand.amount
 		blocked := p.oversize && !a.slotOpen(now)
-		if blocked && (waited >= patience || a.demand.blocked >= maxBlocked) || waited >= maxWait && !p.covered() {
+		if blocked && (impatient || a.demand.blocked >= maxBlocked) || starved && !p.covered() {
 			return p.refuse(now, Busy)
 		}
 		if blocked {

@@ -1,9 +1,7 @@
 package limit
 
 import (
-	"errors"
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -42,8 +40,11 @@ type world struct {
 	calls []*call
 	// committed is the table of events, and charged also has what is not in it yet.
 	committed, charged map[usage]int64
-	refused            map[Reason]int64
-	oversize           int64
+	// excess is the highest cost of an oversize hold.
+	// released has the requests among charged that did not run.
+	excess, released map[usage]int64
+	refused          map[Reason]int64
+	oversize         int64
 }
 
 type step struct {
@@ -62,7 +63,7 @@ type call struct {
 	admitted, ended time.Time // by its proxy's clock
 	ran             bool
 	cost            Amount
-	oversize        map[protocol.Name]bool
+	parts           map[protocol.Name]part
 }
 
 func (c *call) date(r rule) time.Time {
@@ -77,25 +78,10 @@ func (c *call) in(r rule, period protocol.Period) bool {
 	return keytree.Under(c.keyID, r.KeyID) && period.Start <= second && second < period.End
 }
 
-// proxy is a process: a book, a link to the ledger, and a usage store with write-behind.
-type proxy struct {
-	w           *world
-	book        *book
-	skew, delay time.Duration
-	dead        bool
-	frozenUntil time.Time
-	exchanging  bool
-	wakeAt      time.Time
-	waiting     []*waiter
-	running     []*call
-	stored      []*call
-	written     int // how many of stored are committed
-}
-
 func newWorld(t *testing.T, seed uint64, proxies int, skew time.Duration) *world {
 	w := &world{
 		t: t, rand: rand.New(rand.NewPCG(seed, 1)), skew: skew,
-		committed: map[usage]int64{}, charged: map[usage]int64{}, refused: map[Reason]int64{},
+		committed: map[usage]int64{}, charged: map[usage]int64{}, excess: map[usage]int64{}, released: map[usage]int64{}, refused: map[Reason]int64{},
 	}
 	w.start = time.Date(2027, 1, 31, 23, 57, 0, 0, time.UTC).Add(w.upTo(20 * time.Second))
 	w.now = w.start
@@ -212,163 +198,4 @@ func (w *world) read(batch protocol.Batch) *protocol.Reply {
 		reply.Views[i] = view
 	}
 	return reply
-}
-
-func (w *world) newProxy() *proxy {
-	p := &proxy{w: w, skew: w.upTo(w.skew), delay: time.Millisecond << w.rand.IntN(8)}
-	p.book = newBook(bookConfig{holder: fmt.Sprint(w.rand.Uint64()), now: p.now, barrier: func() func() bool {
-		stored := len(p.stored)
-		return func() bool { return p.written >= stored }
-	}})
-	flushInterval := 10 * time.Millisecond << w.rand.IntN(8)
-	w.every(func() time.Duration { return flushInterval }, func() bool {
-		for ; p.reaches() && p.written < len(p.stored); p.written++ {
-			w.tally(w.committed, p.stored[p.written], false)
-		}
-		return !p.dead && !w.calm || len(p.running)+len(p.waiting) > 0 || p.written < len(p.stored) || w.now.Before(w.end.Add(5*time.Second))
-	})
-	w.every(func() time.Duration { return protocol.SweepInterval }, func() bool {
-		if p.reaches() && !p.dead {
-			_ = w.ledger.Sweep(w.t.Context())
-		}
-		return !p.dead
-	})
-	return p
-}
-
-func (p *proxy) now() time.Time { return p.w.now.Add(p.skew) }
-
-func (p *proxy) reaches() bool { return p.w.now.After(p.frozenUntil) && p.w.now.After(p.w.downUntil) }
-
-// kill leaves the events in a spool, with an estimate for each running request. They are replayed
-// a while later.
-func (p *proxy) kill() {
-	p.dead, p.waiting, p.frozenUntil = true, nil, p.w.now.Add(p.w.upTo(time.Minute))
-	for len(p.running) > 0 {
-		p.store(p.running[0])
-	}
-}
-
-func (p *proxy) store(c *call) {
-	p.running = slices.DeleteFunc(p.running, func(other *call) bool { return other == c })
-	c.ended = p.now()
-	if c.ran {
-		p.stored = append(p.stored, c)
-		p.w.tally(p.w.charged, c, false)
-	}
-}
-
-func (p *proxy) request(request *Request) {
-	v, waiter := p.book.admit(request)
-	if waiter != nil {
-		p.waiting = append(p.waiting, waiter)
-		return
-	}
-	p.answer(request, v)
-}
-
-func (p *proxy) answer(request *Request, v verdict) {
-	w := p.w
-	if v.refusal != nil {
-		w.checkRefusal(p, request.KeyID, v.refusal)
-		return
-	}
-	share := min(0.2+w.rand.Float64(), 1, 0.5/request.Worst.USD)
-	c := &call{
-		keyID: request.KeyID, admitted: p.now(), ran: w.rand.IntN(50) > 0, oversize: map[protocol.Name]bool{},
-		cost: Amount{USD: share * request.Worst.USD, Tokens: int64(share * float64(request.Worst.Tokens))},
-	}
-	if v.hold != nil {
-		for _, part := range v.hold.parts {
-			if part.oversize {
-				c.oversize[part.account.Name] = true
-				w.oversize++
-			}
-		}
-	}
-	w.calls, p.running = append(w.calls, c), append(p.running, c)
-	w.tally(w.charged, c, true)
-
-	duration := w.upTo(10 * time.Millisecond << w.rand.IntN(12))
-	if !c.ran {
-		duration = 0
-	}
-	w.after(duration, func() {
-		if p.dead {
-			return
-		}
-		p.store(c)
-		if !c.ran {
-			v.hold.Release()
-			return
-		}
-		w.after(w.upTo(p.delay), func() { v.hold.Settle(c.cost) })
-	})
-}
-
-// work does what the goroutines of a limiter would.
-func (p *proxy) work() {
-	if !p.exchanging && (len(p.book.wake) > 0 || !p.w.now.Before(p.wakeAt)) {
-		for len(p.book.wake) > 0 {
-			<-p.book.wake
-		}
-		if x, wait := p.book.next(); x != nil {
-			p.exchange(x)
-		} else if at := p.w.now.Add(wait); !at.Equal(p.wakeAt) {
-			require.Positive(p.w.t, wait)
-			p.wakeAt = at
-			p.w.after(wait, func() {})
-		}
-	}
-	// The admissions come first, since they may be the cause of the refusals.
-	for _, refusals := range []bool{false, true} {
-		p.waiting = slices.DeleteFunc(p.waiting, func(waiter *waiter) bool {
-			v := waiter.verdict
-			due := (v.refusal != nil) == refusals && !slices.Contains(p.book.waiters, waiter)
-			if due {
-				p.answer(&waiter.request, v)
-			}
-			return due
-		})
-	}
-}
-
-// exchange takes a batch through its steps. A link that freezes holds the batch up until it thaws,
-// long after the limiter has given up, or loses the reply.
-func (p *proxy) exchange(x *exchange) {
-	w := p.w
-	p.exchanging = true
-	finish := func(after time.Duration, do func()) {
-		w.after(after, func() {
-			if !p.dead {
-				p.exchanging, p.wakeAt = false, w.now
-				do()
-			}
-		})
-	}
-	timeOut := func() { finish(5*time.Second, func() { p.book.fail(x, errors.New("no answer")) }) }
-	write := func() int64 {
-		reply, _ := w.ledger.Exchange(w.t.Context(), &protocol.Batch{Holder: x.Holder, Write: x.Write, Version: protocol.NoRules})
-		return reply.Previous
-	}
-
-	w.after(w.upTo(p.delay), func() {
-		if !p.reaches() {
-			if w.now.After(w.downUntil) && w.rand.IntN(4) == 0 {
-				w.after(p.frozenUntil.Sub(w.now)+w.upTo(10*time.Second), func() { write() })
-			}
-			timeOut()
-			return
-		}
-		previous := write()
-		w.after(w.upTo(p.delay), func() {
-			if !p.reaches() || w.skew > 0 && !w.calm && w.rand.IntN(300) == 0 {
-				timeOut()
-				return
-			}
-			reply := w.read(x.Batch)
-			reply.Previous = previous
-			finish(w.upTo(p.delay), func() { p.book.succeed(x, reply) })
-		})
-	})
 }

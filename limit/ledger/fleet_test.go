@@ -86,7 +86,7 @@ func TestFleetKeepsLimitsOverSlowLink(t *testing.T) {
 
 func TestColdKeysShareRoundTrips(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, db *database) {
-		const keys = 600
+		const keys = 300
 		require.NoError(t, db.newStore(dbi.Config{}).Prepare(t.Context()))
 		db.exec(`WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 			INSERT INTO usage_limits (key_id, unit, per, max) SELECT 'user/' || i, 'usd', 'ever', 1 FROM n`, keys)

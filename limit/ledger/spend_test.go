@@ -36,6 +36,12 @@ func TestSpendIsTheSumOfTheEvents(t *testing.T) {
 			for i, probe := range probes {
 				require.Equal(t, viewOf(probe, events), reply.Views[i], "%s: %+v", state, probe)
 			}
+			for range 10 { // a key that is alone has a plan of another kind
+				probe := probes[random.IntN(len(probes))]
+				reply, err := books.Exchange(ctx, &protocol.Batch{Probes: []protocol.Probe{probe}})
+				require.NoError(t, err)
+				require.Equal(t, viewOf(probe, events), reply.Views[0], "%s: %+v alone", state, probe)
+			}
 		}
 		add := func() {
 			for range 300 {

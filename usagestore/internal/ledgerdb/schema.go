@@ -12,13 +12,18 @@ import (
 // Install creates the ledger's tables through w, if they are missing.
 func Install(ctx context.Context, w database.Writer) error {
 	var installed bool
-	err := w.Snapshot(ctx, func(tx database.Session) error {
+	check := func(tx database.Session) error {
 		return tx.Query(ctx, w.Dialect().LimitsInstalled, nil, []any{&installed}, func() {})
-	})
-	if err != nil || installed {
+	}
+	if err := w.Snapshot(ctx, check); err != nil || installed {
 		return err
 	}
-	return w.Alter(ctx, func(tx database.Session) error { return tx.Exec(ctx, w.Dialect().LimitSchema) })
+	return w.Alter(ctx, func(tx database.Session) error {
+		if err := check(tx); err != nil || installed { // by a process that had its turn first
+			return err
+		}
+		return tx.Exec(ctx, w.Dialect().LimitSchema)
+	})
 }
 
 func (db *DB) prepare(ctx context.Context) error {

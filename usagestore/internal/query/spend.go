@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,8 +61,10 @@ func NewSpend(d *database.Dialect, state *rollup.State, filters []usagestore.Fil
 	for w, keys := range roots {
 		q := usagestore.Query{Filter: usagestore.Filter{Since: w.since, Until: w.until}, By: spendShape.Names[1:]}
 		p := &plan{dialect: d, state: withMonths(state, w), events: relation.Events(d), shape: spendShape, firstTag: len(s.parts)}
-		if w.depth > 0 {
-			q.By, q.Depth, p.roots = spendShape.Names, w.depth, slices.Compact(slices.Sorted(slices.Values(keys)))
+		if keys = slices.Compact(slices.Sorted(slices.Values(keys))); len(keys) == 1 {
+			q.Under = keys[0]
+		} else {
+			q.By, q.Depth, p.roots = spendShape.Names, w.depth, keys
 		}
 		p.query, p.outputs = q, []output{{report.NewSummary(q), q.By, spendSlots}}
 		if err := p.build(mayUseRollups); err != nil {
@@ -110,7 +113,8 @@ func (s *Spend) Groups() (groups [][]usagestore.Group, ok bool) {
 		}
 		byRoot[w] = map[string][]usagestore.Group{}
 		for _, group := range p.outputs[0].Groups() {
-			byRoot[w][group.APIKeyID] = append(byRoot[w][group.APIKeyID], group)
+			root := cmp.Or(p.query.Under, group.APIKeyID)
+			byRoot[w][root] = append(byRoot[w][root], group)
 		}
 	}
 	for i := range s.filters {
