@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tollgate/tollgate/internal/testserver"
+	schemas "github.com/tollgate/tollgate/sql"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/dbi"
 )
@@ -50,8 +51,8 @@ func values(e usagestore.Event) []any {
 	}
 }
 
-// plainStore is what one would write without tollgate, on the same table and with
-// the same durability.
+// plainStore is what one would write without tollgate, with the same durability. It writes to a
+// table of its own, which has no rollups, and exec and query are on tollgate's.
 type plainStore struct {
 	name, dsn string
 	insert    func(i int) // and commit
@@ -63,24 +64,29 @@ type plainStore struct {
 
 const bulkRows = 5000
 
+func plainSchema(schema string) string {
+	return strings.ReplaceAll(schema, "usage_events", "plain_events")
+}
+
 func plainPostgres(b *testing.B) plainStore {
 	b.Helper()
 	ctx := context.Background()
 	db := testserver.NewPostgres(b, "fsync=on", "max_wal_size=8GB").Database("postgres")
 	db.Exec(b, dbi.ShippedSchema(dbi.PostgreSQL))
+	db.Exec(b, plainSchema(schemas.UsagePostgreSQL))
 	pool := must(pgxpool.New(ctx, db.DSN()+" pool_max_conns=8"))
 	b.Cleanup(pool.Close)
 	var marks []string
 	for i := range columns {
 		marks = append(marks, fmt.Sprint("$", i+1))
 	}
-	insert := fmt.Sprintf("INSERT INTO usage_events (%s) VALUES (%s)", strings.Join(columns, ","), strings.Join(marks, ","))
+	insert := fmt.Sprintf("INSERT INTO plain_events (%s) VALUES (%s)", strings.Join(columns, ","), strings.Join(marks, ","))
 	return plainStore{
 		name: "PostgreSQL", dsn: db.DSN(),
 		insert: func(i int) { must(pool.Exec(ctx, insert, values(newEvent(i))...)) },
 		bulk: func(n int) {
 			for from := 0; from < n; from += bulkRows {
-				must(pool.CopyFrom(ctx, pgx.Identifier{"usage_events"}, columns,
+				must(pool.CopyFrom(ctx, pgx.Identifier{"plain_events"}, columns,
 					pgx.CopyFromSlice(bulkRows, func(i int) ([]any, error) { return values(newEvent(from + i)), nil })))
 			}
 		},
@@ -89,7 +95,7 @@ func plainPostgres(b *testing.B) plainStore {
 			rows, _ := pool.Query(ctx, statement, append([]any{pgx.QueryExecModeExec}, args...)...)
 			must(pgx.CollectRows(rows, func(row pgx.CollectableRow) ([]any, error) { return row.Values() }))
 		},
-		reset: func() { must(pool.Exec(ctx, "TRUNCATE usage_events")) },
+		reset: func() { must(pool.Exec(ctx, "TRUNCATE usage_events, plain_events, usage_changes")) },
 	}
 }
 
@@ -99,8 +105,8 @@ func plainSQLite(b *testing.B) plainStore {
 	db := must(sql.Open("sqlite", path+"?_journal_mode=WAL&_synchronous=FULL&_busy_timeout=5000&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4096)"))
 	b.Cleanup(func() { check(db.Close()) })
 	db.SetMaxOpenConns(1)
-	must(db.Exec(dbi.ShippedSchema(dbi.SQLite)))
-	insert := must(db.Prepare(fmt.Sprintf("INSERT INTO usage_events (%s) VALUES (?%s)", strings.Join(columns, ","), strings.Repeat(",?", len(columns)-1))))
+	must(db.Exec(dbi.ShippedSchema(dbi.SQLite) + plainSchema(schemas.UsageSQLite)))
+	insert := must(db.Prepare(fmt.Sprintf("INSERT INTO plain_events (%s) VALUES (?%s)", strings.Join(columns, ","), strings.Repeat(",?", len(columns)-1))))
 	run := func(insert *sql.Stmt, i int) {
 		e := newEvent(i)
 		args := values(e)
@@ -131,7 +137,8 @@ func plainSQLite(b *testing.B) plainStore {
 		},
 		// The driver's connections share one page cache, and no measure may hold it against the next.
 		reset: func() {
-			must(db.Exec("DELETE FROM usage_events; PRAGMA wal_checkpoint(RESTART); PRAGMA shrink_memory"))
+			must(db.Exec(`BEGIN IMMEDIATE; DELETE FROM plain_events; DELETE FROM usage_events; DELETE FROM usage_changes;
+				UPDATE usage_rollup_state SET stale = 1, version = version + 1; COMMIT; PRAGMA wal_checkpoint(RESTART); PRAGMA shrink_memory`))
 		},
 	}
 }
@@ -191,10 +198,14 @@ func BenchmarkWriteBehind(b *testing.B) {
 		t := interleave(11,
 			plain.onEmptyTable(func() seconds { return writeBehind(bare, n) }),
 			plain.onEmptyTable(func() seconds { return writeBehind(spooled, n) }),
-			plain.onEmptyTable(func() seconds { return timed(func() { plain.bulk(n) }) / n }))
+			plain.onEmptyTable(func() seconds { return timed(func() { plain.bulk(n) }) / n }),
+			plain.onEmptyTable(func() seconds {
+				return writeBehind(bare, n) + timed(func() { check(bare.UpdateRollups(context.Background(), nil)) })/n
+			}))
 		baseline := map[string]string{"PostgreSQL": "binary COPY", "SQLite": "prepared INSERTs"}[plain.name]
 		compare("Write-behind until committed, "+plain.name, baseline, pick(0.8, 1), t[0], t[2])
 		compare("The same with a spool", baseline, pick(0.6, 0.7), t[1], t[2])
+		compare("The same without one, until the rollups have it all", baseline, 0.6, t[3], t[2])
 	})
 }
 
