@@ -24,6 +24,9 @@ DECLARE
             cache_write_tokens, tool_calls, documents, pages, audio_seconds, cost_total_usd,
             ok, api_key_id, model, requested_model, provider)::usage_change)
         FROM %2$s GROUP BY id / 4096;
+        IF FOUND AND currval('usage_changes_change_id_seq') %% 256 = 0 THEN
+            PERFORM usage_changes_trim();
+        END IF;
     $sql$;
     added   CONSTANT text := format(record_changes, 1, 'new_rows');
     removed CONSTANT text := format(record_changes, -1, 'old_rows');
@@ -48,11 +51,15 @@ IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = root AND attname = 'cre
     RAISE EXCEPTION 'rollups need usage_events.created_at to be a timestamptz';
 END IF;
 unwatched := ARRAY(SELECT id FROM unnest(tables) AS id
-    WHERE 4 > (SELECT count(*) FROM pg_trigger WHERE tgrelid = id AND tgname LIKE 'usage\_rollups\_on\_%'));
+    WHERE 4 > (SELECT count(*) FROM pg_trigger WHERE tgrelid = id AND tgname LIKE 'usage\_rollups\_on\_%'
+        AND (SELECT proconfig[1] = 'search_path=' || current_setting('search_path') AND has_schema_privilege(proowner, pronamespace, 'USAGE')
+            FROM pg_proc WHERE oid = tgfoid)));
 
 IF to_regclass('usage_rollups') IS NULL OR to_regclass('usage_rollup_state') IS NULL
     OR to_regclass('usage_changes') IS NULL OR to_regclass('usage_pruned') IS NULL
 THEN
+    unwatched := tables;
+ELSIF NOT EXISTS (SELECT FROM usage_rollup_state) THEN
     unwatched := tables;
 ELSIF unwatched = '{}' THEN -- no lock is taken, and no right is needed
     PERFORM set_config('search_path', callers_path, true);
@@ -63,7 +70,7 @@ END IF;
 -- Money and seconds are whole numbers: thousandths, and the rest in units of 10^-12.
 CREATE TABLE IF NOT EXISTS usage_rollups (
     span                 smallint NOT NULL, -- 1 quarter hour, 2 hour, 3 day, 4 month, 5 all time; in UTC
-    depth                smallint NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys; 10+n: as n, by key alone
+    depth                smallint NOT NULL, -- whether it is of one key, or of all keys below it: see layout.go in package rollup
     bucket               bigint NOT NULL,   -- its start, in seconds since 1970
     series               bigint NOT NULL,   -- a hash of the names and the outcome
     last_id              bigint NOT NULL,   -- no event here has a higher id
@@ -108,11 +115,12 @@ END IF;
 IF to_regclass('usage_changes') IS NULL THEN
     CREATE TABLE usage_changes (
         change_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        noted_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
         sign      smallint NOT NULL,
         size      integer NOT NULL,
         events    usage_change[] NOT NULL
     ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, toast_tuple_target = 8160);
-    ALTER TABLE usage_changes ALTER events SET STORAGE EXTERNAL; -- not worth compressing for a second
+    ALTER TABLE usage_changes ALTER events SET STORAGE EXTERNAL; -- uncompressed: a change lives for about a second
 END IF;
 
 CREATE TABLE IF NOT EXISTS usage_rollup_state (
@@ -138,10 +146,29 @@ BEGIN
 END
 $$;
 CREATE OR REPLACE TRIGGER usage_rollups_drop_empty AFTER INSERT OR UPDATE ON usage_rollups
-    FOR EACH ROW WHEN (NEW.requests = 0) EXECUTE FUNCTION usage_rollups_drop_empty();
+    FOR EACH ROW WHEN ((NEW.requests | NEW.failures | NEW.input_tokens | NEW.output_tokens | NEW.total_tokens | NEW.cached_tokens
+        | NEW.cache_write_tokens | NEW.tool_calls | NEW.documents | NEW.pages | NEW.audio_seconds_milli | NEW.audio_seconds_pico
+        | NEW.cost_total_usd_milli | NEW.cost_total_usd_pico) = 0)
+    EXECUTE FUNCTION usage_rollups_drop_empty();
+
+-- If no store has folded for a day, the writers drop the oldest changes, and the rollups are built
+-- again when one returns. In a stricter isolation level that could fail the write.
+CREATE OR REPLACE FUNCTION usage_changes_trim() RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    IF current_setting('transaction_isolation') = 'read committed'
+        AND (SELECT noted_at FROM usage_changes ORDER BY change_id LIMIT 1) < now() - interval '1 day'
+    THEN
+        PERFORM FROM usage_rollup_state FOR UPDATE SKIP LOCKED;
+        IF FOUND THEN
+            UPDATE usage_rollup_state SET stale = 1, version = version + 1;
+            DELETE FROM usage_changes WHERE change_id IN (SELECT change_id FROM usage_changes ORDER BY change_id LIMIT 1024);
+        END IF;
+    END IF;
+END
+$$;
 
 -- Fails now, and not in somebody's write, if usage_events lacks a column.
-EXECUTE format(record_changes, 1, '(SELECT * FROM usage_events LIMIT 0) AS nothing');
+EXECUTE format('DO $$ BEGIN %s END $$', format(record_changes, 1, '(SELECT * FROM usage_events LIMIT 0) AS nothing'));
 
 -- Writers queue up behind a request for this lock. So each request is given up after a moment,
 -- and made again after they have had their turn, unless the caller has a timeout of its own.

@@ -7,7 +7,7 @@ SAVEPOINT usage_rollups;
 -- Money and seconds are whole numbers: thousandths, and the rest in units of 10^-12.
 CREATE TABLE IF NOT EXISTS usage_rollups (
     span    INTEGER NOT NULL, -- 1 quarter hour, 2 hour, 3 day, 4 month, 5 all time; in UTC
-    depth   INTEGER NOT NULL, -- n: a key of n segments; -n: all keys below it; 0: all keys; 10+n: as n, by key alone
+    depth   INTEGER NOT NULL, -- whether it is of one key, or of all keys below it: see layout.go in package rollup
     bucket  INTEGER NOT NULL, -- its start, in seconds since 1970
     series  INTEGER NOT NULL, -- a hash of the names and the outcome
     last_id INTEGER NOT NULL, -- no event here has a higher id
@@ -47,9 +47,9 @@ CREATE TABLE IF NOT EXISTS usage_rollup_state (
     stale         INTEGER NOT NULL DEFAULT 1, -- 1: usage_rollups is to be cleared and built again
     since         INTEGER NOT NULL DEFAULT 0, -- it has the events from this second on,
     last_id       INTEGER NOT NULL DEFAULT 0, -- and up to this id
-    watched_id    INTEGER NOT NULL DEFAULT 0, -- a fold may be reading the events up to this id
+    watched_id    INTEGER NOT NULL DEFAULT 0, -- the triggers watch the events up to this id, which a fold may be reading
     open_id       INTEGER NOT NULL DEFAULT 0, -- the events up to this id are being added,
-    open_rows     INTEGER NOT NULL DEFAULT 0, -- and so many of their rows have been
+    open_rows     INTEGER NOT NULL DEFAULT 0, -- and this many of the rows for them are written
     pruned_before INTEGER NOT NULL DEFAULT 0, -- the end of the last day that has pruned rows
     pruned_rows   INTEGER NOT NULL DEFAULT 0
 );
@@ -60,10 +60,14 @@ INSERT OR IGNORE INTO usage_rollup_state (only_row, pruned_before, pruned_rows)
 UPDATE usage_rollup_state SET stale = 1, version = version + 1
 WHERE 5 > (SELECT count(*) FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'usage_rollups_*' AND tbl_name IN ('usage_events', 'usage_rollups'));
 
-CREATE TRIGGER IF NOT EXISTS usage_rollups_drop_emptied AFTER UPDATE ON usage_rollups WHEN NEW.requests = 0 BEGIN
+CREATE TRIGGER IF NOT EXISTS usage_rollups_drop_emptied AFTER UPDATE ON usage_rollups
+WHEN NEW.requests = 0 AND (NEW.failures | NEW.input_tokens | NEW.output_tokens | NEW.total_tokens | NEW.cached_tokens
+    | NEW.cache_write_tokens | NEW.tool_calls | NEW.documents | NEW.pages | NEW.audio_seconds_milli | NEW.audio_seconds_pico
+    | NEW.cost_total_usd_milli | NEW.cost_total_usd_pico) = 0 BEGIN
     DELETE FROM usage_rollups
     WHERE span = NEW.span AND depth = NEW.depth AND bucket = NEW.bucket AND api_key_id = NEW.api_key_id AND series = NEW.series;
 END;
+-- This one only sets the other off.
 CREATE TRIGGER IF NOT EXISTS usage_rollups_drop_empty AFTER INSERT ON usage_rollups WHEN NEW.requests = 0 BEGIN
     UPDATE usage_rollups SET requests = 0
     WHERE span = NEW.span AND depth = NEW.depth AND bucket = NEW.bucket AND api_key_id = NEW.api_key_id AND series = NEW.series;
@@ -80,7 +84,8 @@ WHEN NEW.id <= (SELECT watched_id FROM usage_rollup_state) BEGIN
     UPDATE usage_rollup_state SET stale = 1, version = version + 1, watched_id = 0;
 END;
 
-CREATE TRIGGER usage_rollups_on_update AFTER UPDATE ON usage_events BEGIN
+CREATE TRIGGER usage_rollups_on_update AFTER UPDATE ON usage_events
+WHEN min(OLD.id, NEW.id) <= (SELECT watched_id FROM usage_rollup_state) BEGIN
     INSERT INTO usage_changes VALUES (NULL, -1,
         OLD.id, OLD.created_at, OLD.api_key_id, OLD.model, OLD.requested_model, OLD.provider, OLD.ok,
         OLD.input_tokens, OLD.output_tokens, OLD.total_tokens, OLD.cached_tokens, OLD.cache_write_tokens,
@@ -91,7 +96,8 @@ CREATE TRIGGER usage_rollups_on_update AFTER UPDATE ON usage_events BEGIN
         NEW.tool_calls, NEW.documents, NEW.pages, NEW.audio_seconds, NEW.cost_total_usd);
 END;
 
-CREATE TRIGGER usage_rollups_on_delete AFTER DELETE ON usage_events BEGIN
+CREATE TRIGGER usage_rollups_on_delete AFTER DELETE ON usage_events
+WHEN OLD.id <= (SELECT watched_id FROM usage_rollup_state) BEGIN
     INSERT INTO usage_changes VALUES (NULL, -1,
         OLD.id, OLD.created_at, OLD.api_key_id, OLD.model, OLD.requested_model, OLD.provider, OLD.ok,
         OLD.input_tokens, OLD.output_tokens, OLD.total_tokens, OLD.cached_tokens, OLD.cache_write_tokens,

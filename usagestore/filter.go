@@ -45,7 +45,8 @@ const (
 )
 
 // NextPage returns the filter for the events that follow page, which [Reader.Events] gave for
-// f. A later page costs no more than the first, and new events do not shift it.
+// f. The first page's filter must have no Offset. A later page then costs no more than the first,
+// and new events do not shift it.
 func (f Filter) NextPage(page []Event) Filter {
 	if len(page) == 0 {
 		return f
@@ -61,9 +62,8 @@ func (f Filter) NextPage(page []Event) Filter {
 	for given < len(page) && page[len(page)-1-given].CreatedAt.Equal(last) {
 		given++
 	}
-	if given == len(page) && f.Offset > 0 { // the events that f skipped may be of that instant too
-		f.Offset += given
-		return f
+	if bound.Equal(next) {
+		given += f.Offset
 	}
 	*bound, f.Offset = next, given
 	return f

@@ -58,6 +58,7 @@ func TestAReplayCountsNoPrunedEventAgainAndDropsNoneSilently(t *testing.T) {
 		var lost losses
 		store := db.newStore(dbi.Config{SpoolDir: db.spool, OnLost: lost.add})
 		storeAll(t, store, event(1), eventAt(2, nextMidnight))
+		db.exec("UPDATE usage_events SET provider = 'corrected'")
 		_, err := store.Prune(t.Context(), nextMidnight)
 		require.NoError(t, err)
 

@@ -1,6 +1,10 @@
 package database
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -31,9 +35,10 @@ type Dialect struct {
 
 	// Quote returns a literal for clean text.
 	Quote func(text string) string
-	// Unindexed, in front of a column, keeps the planner from using that column's index. It is
-	// empty for a planner that has the statistics to choose by itself.
-	Unindexed string
+	// HasStatistics means that the planner chooses well between indexes. Otherwise Unindexed, in
+	// front of a column, keeps it from using that column's.
+	HasStatistics bool
+	Unindexed     string
 	// Below returns the condition that a column has a key id below root.
 	Below func(column, root string) string
 	// Probe returns a join that looks up the rows of a table that meet condition, through an
@@ -60,11 +65,13 @@ const LimitTables = `('usage_limits', 'usage_limit_changes', 'usage_limit_versio
 // Setup says how far the rollups are set up, and what this role may do with them.
 type Setup int
 
-// The bits of a Setup. The dialects' SQL has their values.
+// The bits of a Setup.
 const (
-	// Installed means that the tables exist, and Watched that every trigger does.
+	// Installed means that the tables exist, and Watched that the triggers see every change.
 	Installed Setup = 1 << iota
 	Watched
+	// WatchesEmpty means that the partitions that have yet to get a row have their triggers too.
+	WatchesEmpty
 	// HasPruned means that usage_pruned may have rows.
 	HasPruned
 	// These are rights. A role that a row policy limits has only the first.
@@ -73,6 +80,18 @@ const (
 	ReadsRollups
 	WritesRollups
 )
+
+// SetupSQL returns the expression for a Setup that has each set of bits whose condition is true.
+func SetupSQL(conditions map[Setup]string) string {
+	var terms []string
+	for _, bits := range slices.Sorted(maps.Keys(conditions)) {
+		terms = append(terms, fmt.Sprintf("CASE WHEN %s THEN %d ELSE 0 END", conditions[bits], bits))
+	}
+	return strings.Join(terms, " + ")
+}
+
+// RollupTables lists those that [Dialect.RollupSchema] creates.
+const RollupTables = `('usage_rollups', 'usage_rollup_state', 'usage_changes', 'usage_pruned')`
 
 // Has reports whether s has all the bits of want.
 func (s Setup) Has(want Setup) bool { return s&want == want }

@@ -39,7 +39,8 @@ var dialect = database.Dialect{
 	LimitsInstalled: `SELECT count(*) = 7 FROM pg_catalog.pg_class e JOIN pg_catalog.pg_class c USING (relnamespace)
 		WHERE e.oid = to_regclass('usage_events') AND c.relname IN ` + database.LimitTables,
 
-	Quote: column.QuotePostgres,
+	HasStatistics: true,
+	Quote:         column.QuotePostgres,
 	Below: func(name, root string) string {
 		return "starts_with(" + name + ", " + column.QuotePostgres(root+"/") + ")"
 	},
@@ -54,30 +55,3 @@ var dialect = database.Dialect{
 	Quarter:       `CASE WHEN ` + dated + ` THEN date_part('epoch', date_bin('15 minutes', created_at, '0001-01-01 00:00Z'))::bigint END`,
 	Dated:         dated,
 }
-
-// rollupSetup looks for the tables beside usage_events: others on the search path belong to
-// another usage_events. A partition needs its triggers only once it has had a row.
-// pg_partition_tree would lock the partitions before their parent, and so deadlock with DDL.
-const rollupSetup = `COALESCE((SELECT
-		(count(*) = 4)::int
-		+ 2 * (NOT EXISTS (
-			WITH RECURSIVE tree (id) AS (SELECT e.oid UNION ALL SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = id)
-			SELECT FROM tree WHERE CASE
-				WHEN 4 = (SELECT count(*) FROM pg_catalog.pg_trigger
-					WHERE tgrelid = id AND tgname LIKE 'usage_rollups_on_%' AND tgenabled IN ('O', 'A')) THEN false
-				ELSE id = e.oid OR pg_relation_size(id) > 0 END))::int
-		+ 4 * bool_or(c.relname = 'usage_pruned' AND pg_relation_size(c.oid) > 0)::int
-		+ 8 * bool_or(c.relname = 'usage_rollup_state' AND has_table_privilege(c.oid, 'SELECT'))::int
-		+ CASE WHEN row_security_active(e.oid) THEN 0 ELSE
-			16 * bool_or(c.relname = 'usage_pruned' AND has_table_privilege(c.oid, 'SELECT'))::int
-			+ 32 * bool_and(c.relname = 'usage_pruned' OR has_table_privilege(c.oid, 'SELECT'))::int
-			+ 64 * bool_and(CASE c.relname
-				WHEN 'usage_pruned' THEN true
-				WHEN 'usage_rollup_state' THEN has_table_privilege(c.oid, 'UPDATE')
-				WHEN 'usage_changes' THEN has_table_privilege(c.oid, 'DELETE')
-				ELSE has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE')
-			END)::int
-		END
-	FROM pg_catalog.pg_class e JOIN pg_catalog.pg_class c USING (relnamespace)
-	WHERE e.oid = to_regclass('usage_events') AND c.relname IN ('usage_rollups', 'usage_rollup_state', 'usage_changes', 'usage_pruned')
-	GROUP BY e.oid), 0)`

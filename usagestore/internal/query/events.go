@@ -47,8 +47,8 @@ func Events(snapshot Snapshot, d *database.Dialect, f usagestore.Filter, yield f
 var errEnough = errors.New("the caller wants no more events")
 
 // listing pages along the index on created_at. That has no order among the rows of one instant,
-// and SQLite's has a whole second after its fractions. So the instant or second that a page ends
-// in is left out of it, and listed by itself.
+// and on SQLite "12:00:01Z" sorts after "12:00:01.250000Z". So the instant or second that a page
+// ends in is left out of it, and listed by itself.
 type listing struct {
 	snapshot   Snapshot
 	dialect    *database.Dialect

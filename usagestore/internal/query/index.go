@@ -18,7 +18,10 @@ import (
 // one and the planner cannot tell. It tries each for a moment.
 func narrowIndex(ctx context.Context, tx database.Session, d *database.Dialect, events relation.Relation, f *usagestore.Filter) (relation.Index, error) {
 	const few = 10_000
-	if f.RequestID != "" || d.Unindexed == "" {
+	switch {
+	case d.HasStatistics:
+		return relation.NoIndex, nil
+	case f.RequestID != "":
 		return relation.RequestIndex, nil
 	}
 	for _, c := range []struct {
@@ -44,7 +47,7 @@ func narrowIndex(ctx context.Context, tx database.Session, d *database.Dialect, 
 // needsKeyList reports whether the index on key ids may be in a language's collation. It then
 // cannot find the keys below another, but it can find a list of them.
 func needsKeyList(d *database.Dialect, f *usagestore.Filter) bool {
-	return f.Under != "" && d.Unindexed == ""
+	return f.Under != "" && d.HasStatistics
 }
 
 // listKeys replaces the Under of f by the condition that it returns, if that helps. keys are all

@@ -112,6 +112,13 @@ func (s *Sums) Add(part *Sums) {
 	}
 }
 
+// Negate makes s the sums that take it back.
+func (s *Sums) Negate() {
+	for i := range s {
+		s[i] = -s[i]
+	}
+}
+
 // Totals returns s as users see it.
 func (s *Sums) Totals() (t usagestore.Totals) {
 	s.setTotals(&t)

@@ -16,8 +16,6 @@ const (
 	// idleInterval, until this process writes. Sums are right meanwhile, and only a little slower.
 	busyInterval = time.Second
 	idleInterval = 30 * time.Second
-	// refusalInterval is how long a script that was turned down is not tried again.
-	refusalInterval = 10 * time.Minute
 )
 
 // background is the goroutine of a [Keeper].
@@ -114,18 +112,27 @@ func (k *Keeper) foldWhileBehind() (worked bool, err error) {
 
 	for !k.paused.Load() && k.config.Ready() {
 		f, err := k.stepInTime(ctx)
-		switch {
-		case err != nil:
+		if err != nil {
 			return false, k.report(err)
-		case f.before == nil: // another process is folding
+		}
+		switch f.outcome {
+		case locked:
 			return true, nil
-		case !f.before.Setup.Has(maintainable):
+		case notSetUp:
 			return false, k.mend(ctx, f.before.Setup)
+		case overtaken:
+			if f.more {
+				return false, errOvertaken
+			}
+			return true, nil
+		case again:
+			continue
+		case idle, committed:
 		}
-		if f.more && !f.written {
-			return false, errOvertaken
+		if !worked { // once in a round: a new partition may lack its triggers
+			k.tryInstall(ctx, f.before.Setup)
 		}
-		k.warned, worked = "", worked || f.written
+		k.warned, worked = "", worked || f.outcome == committed
 		if !f.more {
 			break
 		}
@@ -145,11 +152,7 @@ func (k *Keeper) stepInTime(ctx context.Context) (*fold, error) {
 
 // report logs a failure that will not pass by itself. An outage is for the writer to log.
 func (k *Keeper) report(err error) error {
-	failure := database.Describe(err)
-	if failure.Conflict {
-		return nil
-	}
-	if failure.Permanent() {
+	if failure := database.Describe(err); failure.Permanent() {
 		k.warnOnce("usage database: the rollups cannot be updated, so sums get slower", failure.Text)
 	}
 	return err
@@ -163,14 +166,7 @@ func (k *Keeper) mend(ctx context.Context, setup database.Setup) error {
 		k.warnOnce("usage database: this role cannot update the rollups, so another must",
 			"it lacks the rights that usage_rollups.postgresql.sql lists, or is under a row policy")
 	case k.config.Migrate:
-		ctx, cancel := context.WithTimeout(ctx, k.timeout)
-		defer cancel()
-		_ = k.withTurn(ctx, func() error {
-			if !k.refusedAt.IsZero() && time.Since(k.refusedAt) < refusalInterval {
-				return nil
-			}
-			return k.install(ctx)
-		})
+		k.tryInstall(ctx, setup)
 	case setup.Has(database.Installed):
 		k.warnOnce("usage database: sums read the whole table until the script usage_rollups is applied again",
 			"usage_events or one of its partitions lacks a trigger")

@@ -79,7 +79,7 @@ func (b *batch) addTo(key rowKey, part *relation.Row) {
 	r.lastID = max(r.lastID, part.LastID)
 }
 
-// seriesOf returns those that count the events of part, their own first.
+// seriesOf returns those that count the events of part.
 func (b *batch) seriesOf(part *relation.Row) []*series {
 	key := part.Names.Key
 	own := seriesName{OwnDepth(key), part.Names, part.OK}

@@ -2,10 +2,12 @@ package rollup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/relation"
+	"github.com/tollgate/tollgate/usagestore/internal/report"
 )
 
 // fold is one step of the upkeep: it reads a snapshot, and then writes what follows from it,
@@ -16,17 +18,20 @@ type fold struct {
 	size, chunk int
 	open        *openChunk // what the last fold has left, and then what this one leaves
 
-	before     *State // nil if it did not get to read
-	after      State
-	changes    int // the events in those that it has read
+	before, after State
+	// changes counts the changed events that it has taken, up to the change lastChange.
+	changes    int
 	lastChange int64
 	batch      *batch
 	rows       []*row // to be written
 
-	// readsChanges says where a failure arose, and written that the fold got to its commit.
-	readsChanges, written bool
-	// bulk means that it has read a chunk, and more that there is work for another fold at once.
-	bulk, more bool
+	outcome outcome
+	// more means that there is work for another fold at once.
+	more bool
+	// badChanges means that the changes could not be added up.
+	badChanges bool
+	chunkRows  int   // of the chunk that it has read, if any
+	undatedID  int64 // of an event whose time does not sort, if it has met one
 }
 
 // maintainable is what a fold needs.
@@ -34,19 +39,16 @@ const maintainable = database.Installed | database.Watched | database.ReadsRollu
 
 // read reports whether there is anything to write.
 func (f *fold) read(ctx context.Context, tx database.Session) (needed bool, err error) {
-	setup, err := readSetup(ctx, tx, f.dialect)
-	if f.before = (&State{Setup: setup}); err != nil || !setup.Has(maintainable) {
-		return false, err
-	}
-	if err := f.before.readRow(ctx, tx, f.dialect); err != nil {
-		return false, err
-	}
-	f.after, f.batch = *f.before, newBatch(Live)
+	state, err := readIfInstalled(ctx, tx, f.dialect)
+	f.before, f.after, f.batch, f.outcome = *state, *state, newBatch(Live), idle
 	switch {
-	case f.before.stale:
+	case err != nil || !state.Setup.Has(maintainable):
+		f.outcome = notSetUp
+		return false, err
+	case state.stale:
 		f.more = true
 		return true, nil
-	case f.before.openRows > 0:
+	case state.openRows > 0:
 		return true, f.readOpenChunk(ctx, tx)
 	}
 
@@ -55,43 +57,61 @@ func (f *fold) read(ctx context.Context, tx database.Session) (needed bool, err 
 		return false, err
 	}
 	switch {
-	case f.changes >= f.size: // the rest may be of the events that would be read next
+	case f.changes >= f.size:
+		// Covering more must wait: a change that is left over would count again, for an event
+		// that has been read with the change in it.
 		f.more = true
-	case !f.before.CoversAllTimes():
+	case !state.CoversAllTimes():
 		err = f.readOlder(ctx, tx)
-	case !f.before.CoversAllIDs():
+	case !state.CoversAllIDs():
 		err = f.readNewer(ctx, tx)
 	}
+	if errors.Is(err, errChunkTooLarge) {
+		f.outcome = again
+		return false, nil
+	}
 	f.rows = append(f.batch.sorted(), f.rows...)
-	return f.more || f.changes > 0 || f.after.LastID != f.before.LastID || f.after.watchedID != f.before.watchedID, err
+	return f.more || f.changes > 0 || f.after.LastID != state.LastID || f.after.watchedID != state.watchedID, err
 }
 
-// readChanges takes them in order, so that no row's sums pass through zero while it has events.
+// readChanges takes the oldest ones.
 func (f *fold) readChanges(ctx context.Context, tx database.Session) error {
 	var id int64
 	var size int
 	query := fmt.Sprintf("SELECT change_id, %s FROM usage_changes ORDER BY change_id LIMIT %d", f.dialect.ChangeSize, f.size)
+	coversNothing := f.before.Since == noTimes
 	err := tx.Query(ctx, query, nil, []any{&id, &size}, func() {
-		if f.changes < f.size {
+		switch {
+		case coversNothing: // then they are only deleted, which costs the same whatever their size
+			f.lastChange, f.changes = id, f.changes+1
+		case f.changes < f.size:
 			f.lastChange, f.changes = id, f.changes+size
 		}
 	})
-	if err != nil || f.changes == 0 {
+	if err != nil || f.changes == 0 || coversNothing {
 		return err
 	}
 
-	changes := relation.Changes(f.dialect)
-	query = changes.Select(relation.Sum{
-		Shape: shape, At: changes.Quarter(), By: shape.Names, Where: []string{fmt.Sprintf("change_id <= %d AND id <= %d", f.lastChange, f.before.LastID)},
-	})
-	var row relation.Row
-	err = tx.Query(ctx, query, nil, shape.Dest(&row), func() {
+	covered := fmt.Sprintf("change_id <= %d AND id <= %d", f.lastChange, f.before.LastID)
+	err = f.sum(ctx, tx, relation.Changes(f.dialect), covered, func(row *relation.Row) {
 		if row.At >= f.before.Since {
-			f.batch.add(&row)
+			f.batch.add(row)
 		}
 	})
-	f.readsChanges = err != nil
+	f.badChanges = err != nil
 	return err
+}
+
+// sum gives take the sums of each quarter hour among the events or the changes that meet a condition.
+func (f *fold) sum(ctx context.Context, tx database.Session, from relation.Relation, condition string, take func(*relation.Row)) error {
+	query := from.Select(relation.Sum{Shape: shape, At: from.Quarter(), By: shape.Names, Where: []string{condition}})
+	var row relation.Row
+	return tx.Query(ctx, query, nil, shape.Dest(&row), func() {
+		if row.At == relation.Undated && row.Sums[report.Requests] > 0 {
+			f.undatedID = row.LastID
+		}
+		take(&row)
+	})
 }
 
 func (f *fold) write(ctx context.Context, tx database.Session) error {
@@ -99,7 +119,7 @@ func (f *fold) write(ctx context.Context, tx database.Session) error {
 	claim := fmt.Sprintf(`UPDATE usage_rollup_state
 		SET version = version + 1, stale = %d, since = %d, last_id = %d, watched_id = %d, open_id = %d, open_rows = %d
 		WHERE version = %d RETURNING version`, bit(s.stale), s.Since, s.LastID, s.watchedID, s.openID, s.openRows, s.version)
-	if err := tx.Query(ctx, claim, nil, []any{new(int64)}, func() { f.written = true }); err != nil || !f.written {
+	if err := tx.Query(ctx, claim, nil, []any{new(int64)}, func() { f.outcome = committed }); err != nil || f.outcome != committed {
 		return err
 	}
 	if s.stale {

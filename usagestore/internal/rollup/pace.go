@@ -19,7 +19,7 @@ type pace struct {
 }
 
 func newPace(d *database.Dialect) pace {
-	p := pace{rows: 2000, oneWriter: d.OneWriter, target: time.Second}
+	p := pace{rows: 2000, oneWriter: d.OneWriter, target: 5 * time.Second}
 	if d.OneWriter { // every writer waits meanwhile
 		p.target = 50 * time.Millisecond
 	}

@@ -41,7 +41,7 @@ func (k *Keeper) Prune(ctx context.Context, before time.Time) (deleted int64, er
 
 		// Every query reads the changes, so they must not pile up.
 		for {
-			if f, err := k.step(ctx); err != nil || !f.written || f.changes < f.size {
+			if f, err := k.step(ctx); err != nil || f.outcome != committed || f.changes < f.size {
 				break // the background goes on with them, and reports what fails
 			}
 		}
@@ -69,12 +69,22 @@ func pruneBatch(ctx context.Context, tx database.Session, d *database.Dialect, o
 		rows, newest = rows+1, max(newest, row.At)
 	})
 	if err == nil && rows > 0 {
-		// This also makes the writers of usage_pruned take turns.
-		err = tx.Exec(ctx, fmt.Sprintf(`UPDATE usage_rollup_state SET pruned_rows = pruned_rows + %d,
-			pruned_before = CASE WHEN pruned_rows > 0 AND pruned_before > %d THEN pruned_before ELSE %[2]d END`, rows, Day.Next(newest)))
+		err = moveHorizon(ctx, tx, rows, Day.Next(newest))
 	}
 	if err == nil {
 		err = Pruned.add(ctx, tx, sums.sorted())
 	}
 	return rows, err
+}
+
+// moveHorizon notes pruned rows in the state. Its lock makes the writers of usage_pruned take turns.
+func moveHorizon(ctx context.Context, tx database.Session, rows, horizon int64) error {
+	statement := fmt.Sprintf(`UPDATE usage_rollup_state SET pruned_rows = pruned_rows + %d,
+		pruned_before = CASE WHEN pruned_rows > 0 AND pruned_before > %d THEN pruned_before ELSE %[2]d END RETURNING pruned_rows`, rows, horizon)
+	noted := false
+	err := tx.Query(ctx, statement, nil, []any{new(int64)}, func() { noted = true })
+	if err == nil && !noted {
+		return &database.Error{Class: database.TableUnusable, Text: "usage_rollup_state has lost its row"}
+	}
+	return err
 }

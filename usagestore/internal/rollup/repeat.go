@@ -9,8 +9,6 @@ import (
 
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 	"github.com/tollgate/tollgate/usagestore/internal/record"
-	"github.com/tollgate/tollgate/usagestore/internal/relation"
-	"github.com/tollgate/tollgate/usagestore/internal/report"
 )
 
 // MarkPruned takes records that a search under rule has not found in the table, and sets the
@@ -26,7 +24,7 @@ func MarkPruned(ctx context.Context, tx database.Session, d *database.Dialect, r
 	if old = before(old, state.PrunedBefore); err != nil || len(old) == 0 {
 		return err
 	}
-	// An estimate's true event may have any later time.
+	// The event of a request for which only an estimate is at hand may have any later time.
 	if rule == record.SameRequest || !state.Setup.Has(database.ReadsPruned) {
 		for _, r := range old {
 			r.Pruned = true
@@ -34,13 +32,13 @@ func MarkPruned(ctx context.Context, tx database.Session, d *database.Dialect, r
 		return nil
 	}
 
-	// An event is new if nothing like it was pruned from its quarter hour, as after an outage.
-	wanted, sums := make([]string, len(old)), newBatch(Pruned)
+	// An event is new if nothing of its key and model was pruned from its quarter hour, as after an outage.
+	wanted := make([]string, len(old))
 	for i, r := range old {
-		own := sums.seriesOf(&relation.Row{Names: report.NamesOf(&r.Event), OK: bit(r.Event.OK)})[0]
-		wanted[i] = fmt.Sprintf("(%d, %d, %d, %s, %d)", i, own.depth, Quarter.Floor(r.Event.CreatedAt.Unix()), d.Quote(own.names.Key), own.hash)
+		e := &r.Event
+		wanted[i] = fmt.Sprintf("(%d, %d, %d, %s, %s)", i, OwnDepth(e.APIKeyID), Quarter.Floor(e.CreatedAt.Unix()), d.Quote(e.APIKeyID), d.Quote(e.Model))
 	}
-	match := fmt.Sprintf("span = %d AND depth = column2 AND bucket = column3 AND api_key_id = column4 AND series = column5", Quarter)
+	match := fmt.Sprintf("span = %d AND depth = column2 AND bucket = column3 AND api_key_id = column4 AND model = column5", Quarter)
 	query := fmt.Sprintf("SELECT column1 FROM (VALUES %s) AS wanted %s", strings.Join(wanted, ","), d.Probe(string(Pruned), match))
 	var i int
 	return tx.Query(ctx, query, nil, []any{&i}, func() { old[i].Pruned = true })

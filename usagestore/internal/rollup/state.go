@@ -38,7 +38,8 @@ type State struct {
 
 	// openID ends the chunk that is being written, and openRows counts those of its rows that are.
 	openID, openRows               int64
-	stale                          bool
+	catalog                        database.Setup // Setup as the catalog alone gives it
+	hasRow, stale                  bool
 	version, watchedID, prunedRows int64
 }
 
@@ -64,7 +65,7 @@ func ReadState(ctx context.Context, tx database.Session, d *database.Dialect) (*
 		return nil, err
 	}
 	s.Months = map[Table][]int64{}
-	for table, needed := range map[Table]bool{Live: s.Usable(), Pruned: s.prunedRows > 0 && s.Setup.Has(database.ReadsPruned)} {
+	for table, needed := range map[Table]bool{Live: s.Usable(), Pruned: !s.PrunedBefore.IsZero() && s.Setup.Has(database.ReadsPruned)} {
 		if !needed {
 			continue
 		}
@@ -78,33 +79,45 @@ func ReadState(ctx context.Context, tx database.Session, d *database.Dialect) (*
 	return s, nil
 }
 
-func readSetup(ctx context.Context, tx database.Session, d *database.Dialect) (database.Setup, error) {
-	var bits int64
-	err := tx.Query(ctx, "SELECT "+d.RollupSetup, nil, []any{&bits}, func() {})
-	return database.Setup(bits), err
+// readState reads what a query needs.
+func readState(ctx context.Context, tx database.Session, d *database.Dialect) (*State, error) {
+	return read(ctx, tx, d, (*State).readable)
 }
 
-func readState(ctx context.Context, tx database.Session, d *database.Dialect) (*State, error) {
-	setup, err := readSetup(ctx, tx, d)
-	s := &State{Setup: setup, stale: true}
-	if err != nil || !s.readable() {
+// readIfInstalled leaves a state that is missing, or closed to this role, to its caller.
+func readIfInstalled(ctx context.Context, tx database.Session, d *database.Dialect) (*State, error) {
+	return read(ctx, tx, d, func(s *State) bool { return s.Setup.Has(database.Installed | database.ReadsState) })
+}
+
+// horizon is the end of the last day in usage_pruned, or NULL.
+var horizon = fmt.Sprintf("(SELECT max(bucket) + 86400 FROM usage_pruned WHERE span = %d AND depth = 0)", Day)
+
+func read(ctx context.Context, tx database.Session, d *database.Dialect, withRow func(*State) bool) (*State, error) {
+	s := &State{stale: true}
+	var bits int64
+	err := tx.Query(ctx, "SELECT "+d.RollupSetup, nil, []any{&bits}, func() { s.Setup = database.Setup(bits) })
+	if s.catalog = s.Setup; err != nil || !withRow(s) {
 		return s, err
 	}
-	return s, s.readRow(ctx, tx, d)
-}
 
-func (s *State) readRow(ctx context.Context, tx database.Session, d *database.Dialect) error {
-	var stale, prunedBefore int64
-	newestID := "0"
+	newestID, prunedBefore := "0", "CASE WHEN pruned_rows > 0 THEN pruned_before END"
 	if d.OneWriter {
 		newestID = "(SELECT COALESCE(max(id), 0) FROM usage_events)"
 	}
-	query := "SELECT version, stale, since, last_id, watched_id, open_id, open_rows, pruned_before, pruned_rows, " + newestID + " FROM usage_rollup_state"
-	dest := []any{&s.version, &stale, &s.Since, &s.LastID, &s.watchedID, &s.openID, &s.openRows, &prunedBefore, &s.prunedRows, &s.NewestID}
-	return tx.Query(ctx, query, nil, dest, func() {
-		s.stale = stale != 0
-		if s.prunedRows > 0 {
-			s.PrunedBefore = time.Unix(prunedBefore, 0).UTC()
+	if s.Setup.Has(database.HasPruned | database.ReadsPruned) { // the state only has a copy, for other roles
+		prunedBefore = horizon
+	}
+	query := fmt.Sprintf(`SELECT only_row IS NOT NULL, COALESCE(stale, 1) <> 0, COALESCE(version, 0), COALESCE(since, 0), COALESCE(last_id, 0),
+		COALESCE(watched_id, 0), COALESCE(open_id, 0), COALESCE(open_rows, 0), COALESCE(pruned_rows, 0), %s, %s
+		FROM (SELECT 1) AS one LEFT JOIN usage_rollup_state ON true`, prunedBefore, newestID)
+	var before *int64
+	dest := []any{&s.hasRow, &s.stale, &s.version, &s.Since, &s.LastID, &s.watchedID, &s.openID, &s.openRows, &s.prunedRows, &before, &s.NewestID}
+	return s, tx.Query(ctx, query, nil, dest, func() {
+		if before != nil {
+			s.PrunedBefore = time.Unix(*before, 0).UTC()
+		}
+		if !s.hasRow { // somebody has emptied every table, and the script mends that
+			s.Setup &^= database.Installed
 		}
 	})
 }
@@ -112,9 +125,12 @@ func (s *State) readRow(ctx context.Context, tx database.Session, d *database.Di
 // Outdated returns the condition that statements which were planned for s would give a wrong
 // sum, or a slow one, in a later snapshot. Months that s lacks only make them slower.
 func (s *State) Outdated(d *database.Dialect) string {
-	condition := fmt.Sprintf("%s <> %d", d.RollupSetup, s.Setup)
-	if !s.readable() {
+	condition := fmt.Sprintf("%s <> %d", d.RollupSetup, s.catalog)
+	switch {
+	case !s.readable():
 		return condition
+	case !s.hasRow:
+		return condition + " OR EXISTS (SELECT 1 FROM usage_rollup_state)"
 	}
 	return fmt.Sprintf(`%s OR NOT EXISTS (SELECT 1 FROM usage_rollup_state
 		WHERE stale = %d AND since = %d AND last_id = %d AND open_rows = %d AND pruned_rows = %d)`,

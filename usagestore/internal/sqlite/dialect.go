@@ -23,12 +23,12 @@ var dialect = database.Dialect{
 		column.Time: "TEXT", column.Text: "TEXT", column.Bool: "INTEGER",
 		column.Int32: "INTEGER", column.Int64: "INTEGER", column.Float: "REAL",
 	},
-	RollupSetup: `(SELECT
-		(4 = count(*) FILTER (WHERE name IN ('usage_rollups', 'usage_rollup_state', 'usage_changes', 'usage_pruned')))
-		+ 2 * (3 = count(*) FILTER (WHERE name GLOB 'usage_rollups_on_*' AND tbl_name = 'usage_events'))
-		+ (4 + 16) * count(*) FILTER (WHERE name = 'usage_pruned')
-		+ (8 + 32 + 64) * count(*) FILTER (WHERE name = 'usage_rollup_state')
-		FROM sqlite_master)`,
+	RollupSetup: `(SELECT ` + database.SetupSQL(map[database.Setup]string{
+		database.Installed:                                                   `4 = sum(name IN ` + database.RollupTables + `)`,
+		database.Watched | database.WatchesEmpty:                             `3 = sum(name GLOB 'usage_rollups_on_*' AND tbl_name = 'usage_events')`,
+		database.HasPruned | database.ReadsPruned:                            `sum(name = 'usage_pruned')`,
+		database.ReadsState | database.ReadsRollups | database.WritesRollups: `sum(name = 'usage_rollup_state')`,
+	}) + ` FROM sqlite_master)`,
 	ChangedEvents:   "usage_changes",
 	ChangeSize:      "1",
 	LimitSchema:     sql.LimitsSQLite,
