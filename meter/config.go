@@ -50,6 +50,10 @@ type Config struct {
 	// that is recovered for a request of a process that died. With Limits, it cannot change
 	// the key id or the requested model, by which the request was admitted.
 	Amend func(*http.Request, *usagestore.Event)
+	// Observe sees each event once, after the store, with its timings. It is for metrics. The
+	// context has the request's values, and does not end. The answer's last bytes wait for it,
+	// so it should not block. A request that was refused has no event, and counts in [Stats].
+	Observe func(context.Context, Observation)
 
 	// DrainTimeout is how long the handler of a stream may go on after the client has left,
 	// and any handler after the server's own timeout. The default is 5 seconds.

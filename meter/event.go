@@ -31,6 +31,8 @@ type draft struct {
 	*exchange
 	event usagestore.Event
 
+	ended        time.Time
+	marked       timings
 	attribution  Attribution
 	status       int
 	usage        response.Usage
@@ -41,6 +43,12 @@ type draft struct {
 	estimated bool
 	// unpriced is the model, if any, for which there is no price.
 	unpriced *string
+}
+
+// isUnpriced reports whether work went without its price. A moderation that names no model has
+// none to price.
+func (d *draft) isUnpriced() bool {
+	return d.unpriced != nil && *d.unpriced != "" && (d.event.OK || d.event.TotalTokens > 0)
 }
 
 // record stores the exchange's event, once. cause is why the answer has ended early, or nil.
@@ -59,8 +67,9 @@ func (x *exchange) record(cause error) {
 			event.APIKeyID, event.RequestedModel = x.keyID, x.requestedModel
 		}
 		m.count(d)
-		m.store(x.storeContext, event)
+		stored := m.store(x.storeContext, event)
 		x.hold.Settle(limit.Amount{USD: event.CostTotalUSD, Tokens: event.TotalTokens})
+		m.observe(d, stored)
 	})
 }
 
@@ -71,6 +80,7 @@ func (x *exchange) draft(cause error) *draft {
 	d, now := &draft{exchange: x}, time.Now()
 	x.mu.Lock()
 	d.attribution, d.status = x.attribution, x.status
+	d.ended, d.marked = now, x.timings
 	d.usage.InputMissing = true
 	if x.answer != nil {
 		d.usage, d.streamed = x.answer.Usage(), x.answer.Streaming()

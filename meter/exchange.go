@@ -43,6 +43,7 @@ type exchange struct {
 	status      int              // zero until the answer begins
 	answer      *response.Reader // set with status
 	pace        pace
+	timings     timings
 }
 
 func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, q *inbound.Request, started time.Time) *exchange {
@@ -65,6 +66,7 @@ func newExchange(m *Meter, w http.ResponseWriter, r *http.Request, q *inbound.Re
 
 // run calls the handler.
 func (x *exchange) run(next http.Handler) {
+	x.mark(&x.timings.admitted)
 	x.drain.watch(x.request.Context(), func() { x.clientLeft(x.request.Context().Err()) })
 	x.inbound.Guard.OnJam(x.abort)
 	x.Header()[requestIDHeader] = []string{x.id}

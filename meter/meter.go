@@ -140,8 +140,7 @@ func (m *Meter) refuse(w http.ResponseWriter, r *http.Request, q *inbound.Reques
 
 // store stores an event. Whatever fails, the client is unaffected and the event is
 // not lost in silence.
-func (m *Meter) store(ctx context.Context, event *usagestore.Event) {
-	stored := false
+func (m *Meter) store(ctx context.Context, event *usagestore.Event) (stored bool) {
 	m.guard("Store", event, func() {
 		_, err := m.config.Store.Store(ctx, *event)
 		stored = err == nil
@@ -152,6 +151,7 @@ func (m *Meter) store(ctx context.Context, event *usagestore.Event) {
 	if !stored {
 		m.counts.lost.Add(1)
 	}
+	return stored
 }
 
 // guard runs one of the user's functions, and logs its panic.

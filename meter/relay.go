@@ -103,6 +103,9 @@ func (x *exchange) Write(p []byte) (int, error) {
 	if x.status == 0 {
 		x.begin(http.StatusOK) // net/http sends the header, and may sniff its type
 	}
+	if len(p) > 0 {
+		x.mark(&x.timings.firstByte)
+	}
 	if x.inflater == nil {
 		x.pass(p)
 	} else if err := x.inflater.write(p); err != nil {

@@ -66,8 +66,7 @@ func (m *Meter) count(d *draft) {
 	if d.estimated {
 		m.counts.estimated.Add(1)
 	}
-	// A moderation that names no model has none to price.
-	if d.unpriced != nil && *d.unpriced != "" && (e.OK || e.TotalTokens > 0) {
+	if d.isUnpriced() {
 		m.counts.unpriced.Add(1)
 		w := warning{"meter: a model has no price, so its work is not billed at its own", column.CleanKey(e.Provider), column.CleanKey(*d.unpriced)}
 		if m.counts.isFirst(w) {
