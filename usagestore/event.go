@@ -15,7 +15,7 @@ import (
 // Event is the usage of one request: one row of the usage_events table. Its JSON
 // is a line of the spool. A nil number was not measured, which differs from zero.
 type Event struct {
-	CreatedAt time.Time `column:"created_at,notnull"` // zero: now
+	CreatedAt time.Time `column:"created_at,notnull"` // when the request ended; zero: now
 	RequestID string    `column:"request_id"`         // empty: a unique one is made
 
 	APIFormat      string `column:"api_format"` // the client's protocol

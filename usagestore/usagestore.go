@@ -1,7 +1,8 @@
 // Package usagestore defines usage events, and the stores that keep them.
 //
-// An [Event] is the record of one request, and a [Report] adds events up. Package
-// meter makes the events, and package dbi stores them in SQLite or PostgreSQL.
+// An [Event] is the record of one request, and a [Reader] adds events up and lists
+// them. Package meter makes the events. Package dbi stores them in SQLite or
+// PostgreSQL, and package jsonlog in plain files.
 // Package usagetest has a store for unit tests, and a test suite for stores.
 package usagestore
 

@@ -16,5 +16,7 @@
 // An event that the database refuses is an error for its caller, or for
 // [Config.OnLost], and harms no other event.
 //
-// A program that only reports needs just a [Reader].
+// Sums come from rollups, which triggers keep equal to the table whoever writes to
+// it, and which a store builds and updates in the background. [Store.Prune] deletes
+// old events and keeps their sums. A program that only reads needs just a [Reader].
 package dbi

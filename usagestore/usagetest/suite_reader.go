@@ -51,7 +51,7 @@ func (s subject) addTeams() {
 	for i, e := range []usagestore.Event{
 		{APIKeyID: "acme", Model: "m-1", RequestedModel: "m", Provider: "p", OK: true},
 		{APIKeyID: "acme/search", Model: "m", Provider: "p", EndUser: "u"},
-		{APIKeyID: "acme/search/alice", Model: "m-1", RequestedModel: "m", Provider: "q", OK: true, EndUser: "u"},
+		{APIKeyID: "acme/search/ann", Model: "m-1", RequestedModel: "m", Provider: "q", OK: true, EndUser: "u"},
 		{APIKeyID: "acme/ads/a/b/c", Model: "n", Provider: "q", OK: true},
 		{APIKeyID: "acme2", Model: "n", OK: true},
 		{APIKeyID: "acme-x/y", Model: "n"},
@@ -111,7 +111,7 @@ func testDimensions(s subject) {
 	expect(s, "nothing", list("nobody", 0), nil)
 	expect(s, "companies", list("", 1, usagestore.ByKey), []string{"a%|||| 0/1 $64", "acme-x|||| 1/1 $32", "acme2|||| 0/1 $16", "acme|||| 1/4 $15"})
 	expect(s, "teams", list("acme", 2, usagestore.ByKey), []string{"acme/ads|||| 0/1 $8", "acme/search|||| 1/2 $6", "acme|||| 0/1 $1"})
-	expect(s, "keys and models", list("acme/search", 0, usagestore.ByModel, usagestore.ByKey), []string{"acme/search/alice|m-1||| 0/1 $4", "acme/search|m||| 1/1 $2"})
+	expect(s, "keys and models", list("acme/search", 0, usagestore.ByModel, usagestore.ByKey), []string{"acme/search/ann|m-1||| 0/1 $4", "acme/search|m||| 1/1 $2"})
 	expect(s, "the other dimensions", list("acme", 0, usagestore.ByRequestedModel, usagestore.ByProvider, usagestore.ByEndUser),
 		[]string{"||n|q| 0/1 $8", "||m|q|u 0/1 $4", "||m|p|u 1/1 $2", "||m|p| 0/1 $1"})
 }
@@ -188,7 +188,8 @@ func testPages(s subject) {
 		}
 		slices.Reverse(want)
 	}
-	for range s.reader().Events(s.Context(), usagestore.Filter{}) {
+	for _, err := range s.reader().Events(s.Context(), usagestore.Filter{}) {
+		s.check(err)
 		s.add(usagestore.Event{}) // a listing holds up no write
 		break
 	}

@@ -131,6 +131,7 @@ func testUsage(t *testing.T, bin, dsn, driver, source string) {
 		}
 	}
 	ours(0, 10)
+	require.NoError(t, store.UpdateRollups(t.Context(), nil))
 	running.store(50, 60).end()
 	testserver.Await(t, "the spool is replayed", func() bool { return store.Stats().SpoolFiles == 0 })
 	require.NoError(t, store.Close(t.Context()))
@@ -143,6 +144,15 @@ func testUsage(t *testing.T, bin, dsn, driver, source string) {
 	require.NoError(t, err, stderr)
 	assert.Regexp(t, `total +110 +550 `, report)
 
+	// The rollups have what the release wrote before and after they were set up.
+	store, err = dbi.New(dbi.Config{DSN: dsn, WriteTimeout: time.Minute})
+	require.NoError(t, err)
+	require.NoError(t, store.UpdateRollups(t.Context(), nil))
+	sums, err := store.Report(t.Context(), usagestore.Filter{})
+	require.NoError(t, err)
+	assert.Equal(t, [2]int64{110, 550}, [2]int64{sums.Totals.Requests, sums.Totals.TotalTokens})
+	require.NoError(t, store.Close(t.Context()))
+
 	db, err := sql.Open(driver, source)
 	require.NoError(t, err)
 	defer db.Close()
@@ -150,6 +160,7 @@ func testUsage(t *testing.T, bin, dsn, driver, source string) {
 		input_tokens, output_tokens, total_tokens, tool_calls, cost_input_usd, cost_output_usd, cost_total_usd, error_type, error_message,
 		cached_tokens, cache_write_tokens, content_bytes, documents, pages, audio_seconds, cost_cache_read_usd, cost_cache_write_usd`
 	for query, want := range map[string]int{
+		"SELECT sum(requests) FROM usage_rollups WHERE span = 5 AND depth = 0":        110,
 		"SELECT count(DISTINCT request_id) FROM usage_events":                         110,
 		"SELECT count(DISTINCT created_at) FROM usage_events":                         60,
 		"SELECT count(*) FROM usage_events WHERE pricing = 'custom'":                  10,

@@ -32,7 +32,7 @@ func (s session) Query(ctx context.Context, statement string, args, dest []any, 
 }
 
 func (s session) InsertArrays(ctx context.Context, insert string, arrays []database.Array, onConflict string) error {
-	statement, err := s.tx.PrepareContext(ctx, insert+" VALUES (?"+strings.Repeat(",?", len(arrays)-1)+") "+onConflict) //nolint:gosec // no user's text
+	statement, err := s.tx.PrepareContext(ctx, insert+" VALUES (?"+strings.Repeat(",?", len(arrays)-1)+") "+onConflict)
 	if err != nil {
 		return err
 	}
