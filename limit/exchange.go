@@ -82,20 +82,23 @@ func (b *book) next() (*exchange, time.Duration) {
 	return x, 0
 }
 
-// urgent returns the accounts that the waiters need an exchange for.
-func (b *book) urgent(now time.Time) (accounts []*account) {
+// urgent returns the accounts that the waiters need an exchange for: first those that only lack a
+// lease, and then those that are to be polled for room.
+func (b *book) urgent(now time.Time) []*account {
 	poll, valid := !now.Before(b.link.pollAt), now.Before(b.link.validUntil)
 	if poll {
 		b.link.pollAt = now.Add(b.jittered(pollInterval))
 	}
+	var short, blocked []*account
 	for _, a := range b.planned {
-		d := a.demand
-		short := d.oversize || d.amount > 0 && (a.stale || !valid || d.amount > a.free())
-		if short || d.blocked > 0 && (poll || d.wants > a.recorded.Wants) {
-			accounts = append(accounts, a)
+		switch d := a.demand; {
+		case d.oversize, d.amount > 0 && (a.stale || !valid || d.amount > a.free()):
+			short = append(short, a)
+		case d.blocked > 0 && (poll || d.wants > a.recorded.Wants):
+			blocked = append(blocked, a)
 		}
 	}
-	return accounts
+	return append(short, blocked...)
 }
 
 // jittered keeps limiters that have collided from doing so again.
