@@ -1,0 +1,71 @@
+package dashboard
+
+import (
+	"context"
+	"time"
+
+	"github.com/tollgate/tollgate/meter"
+	"github.com/tollgate/tollgate/usagestore"
+)
+
+// request is an event, for a page.
+type request struct {
+	*usagestore.Event
+	Link                string
+	Estimated, Unpriced bool
+}
+
+func newRequest(v *view, e *usagestore.Event) request {
+	usedModel := e.TotalTokens > 0 || e.OK && e.Model != ""
+	return request{
+		Event: e,
+		// An id may have been used twice, and a row from another writer may have none.
+		Link:      v.To("request", "id", e.RequestID, "at", v.timeCell(e.CreatedAt)),
+		Estimated: e.ErrorType == meter.UsageEstimated,
+		Unpriced:  e.Pricing == "" && e.CostTotalUSD == 0 && usedModel,
+	}
+}
+
+type requestPage struct {
+	request
+	Bill bill
+}
+
+func (h *handler) findRequest(ctx context.Context, v *view) (*usagestore.Event, error) {
+	f := usagestore.Filter{Under: v.Key, RequestID: v.Param("id"), NewestFirst: true, Limit: pageSize}
+	at, err := v.timeParam("at")
+	switch {
+	case err != nil:
+		return nil, err
+	case !at.IsZero():
+		f.Since, f.Until = at, at.Add(time.Microsecond)
+	case f.RequestID == "":
+		return nil, notFound("The address names no request.")
+	}
+	events, err := h.collect(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	for i := range events {
+		if f.RequestID != "" || events[i].RequestID == "" {
+			return &events[i], nil
+		}
+	}
+	return nil, notFound("There is no such request among those that you can see.")
+}
+
+func (h *handler) showRequest(ctx context.Context, v *view) (reply, error) {
+	e, err := h.findRequest(ctx, v)
+	if err != nil {
+		return reply{}, err
+	}
+	return show("request", "Request", requestPage{newRequest(v, e), newBill(e)})
+}
+
+func (h *handler) exportRequest(ctx context.Context, v *view, file *csvFile) error {
+	e, err := h.findRequest(ctx, v)
+	if err != nil {
+		return err
+	}
+	return writeRows(file, v.eventColumns(), each([]usagestore.Event{*e}))
+}
