@@ -105,7 +105,7 @@ func newChart(v *view, m *measure, by step, starts []time.Time, layers []series)
 		y := position(1)
 		for _, layer := range layers {
 			if value := layer.values[i]; value > 0 {
-				height := position(value / top)
+				height := position(math.Round(value/top*1e4) / 1e4) // as it is written, or gaps would show
 				y -= height
 				b.Segments = append(b.Segments, segment{y, height, layer.Label, layer.Color, m.full(value)})
 			}
