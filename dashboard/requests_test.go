@@ -18,7 +18,7 @@ import (
 
 const requests = march + "&page=requests"
 
-func (p page) requestIDs() []string { return p.all(`href="[^"]*id=([^&]*)&amp;page=request[&"]`) }
+func (p page) requestIDs() []string { return p.all(`href="[^"]*id=([^&]*)&amp;(?:key=[^&]*&amp;)?page=request[&"]`) }
 
 func TestFindingARequest(t *testing.T) {
 	s := newSite(t)

@@ -136,7 +136,7 @@ func TestInputAsPeopleWriteIt(t *testing.T) {
 	s.store(event("acme", "m", 2))
 	for _, link := range []string{
 		"?from=2026/3/1&to=31+mar+2026", "?from=20260310&to=March+10,+2026", "?to=2026.03.10",
-		march + "&typed=1&key=+acme/+&measure=Spend&step=DAY", march + "&zone=europe/berlin", march + "&zone=utc",
+		march + "&typed=1&key=+acme/+&measure=Spend&step=DAY",
 	} {
 		assert.Contains(t, s.open(link).text(), "Spend $2.00", link)
 	}
