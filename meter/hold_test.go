@@ -105,7 +105,7 @@ func TestTheHoldEndsOnEveryWayOut(t *testing.T) {
 func TestAHangUpIsChargedToTheBudgetOnceItsEventIsStored(t *testing.T) {
 	withLimits(t, []limit.Limit{budget(alice, 1)}, func(t *testing.T, l limited) {
 		l.onStore = func() error {
-			assert.Equal(t, 429, l.send("T", oversize).Code, "the hold lasts until the store has the event")
+			assert.Equal(t, 1, l.Stats().Holds, "the hold lasts until the store has the event")
 			return nil
 		}
 		l.serve(leaving(t, time.Second, oversize), func(w http.ResponseWriter, r *http.Request) {
