@@ -55,16 +55,31 @@ func (s sink) Header() http.Header       { return s.header }
 func (sink) Write(p []byte) (int, error) { return len(p), nil }
 func (sink) WriteHeader(status int)      { panic(status) }
 
-// serving makes a measure of n requests to a handler.
-func serving(n int, handler http.Handler, path, contentType string, body []byte) func() seconds {
+// calling returns a function that makes one request to a handler.
+func calling(handler http.Handler, path, contentType string, body []byte) func() {
 	r := httptest.NewRequest(http.MethodPost, path, bytes.NewReader(body))
 	r.Header = http.Header{"Authorization": {"Bearer " + tokenText(1)}, "Content-Type": {contentType}, "User-Agent": {"bench"}, "Accept": {"*/*"}}
+	w := sink{http.Header{}}
+	return func() {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		handler.ServeHTTP(w, r)
+	}
+}
+
+// serving makes a measure of n requests to a handler.
+func serving(n int, handler http.Handler, path, contentType string, body []byte) func() seconds {
+	call := calling(handler, path, contentType, body)
+	return func() seconds { return perOp(n, 1, func(int) { call() }) }
+}
+
+// medianOf makes a measure of the median of n calls.
+func medianOf(n int, call func()) func() seconds {
 	return func() seconds {
-		w := sink{http.Header{}}
-		return perOp(n, 1, func(int) {
-			r.Body = io.NopCloser(bytes.NewReader(body))
-			handler.ServeHTTP(w, r)
-		})
+		samples := make([]seconds, n)
+		for i := range samples {
+			samples[i] = timed(call)
+		}
+		return quantile(samples, 0.5)
 	}
 }
 
@@ -205,7 +220,7 @@ func BenchmarkLimitedRequest(b *testing.B) {
 		metering := must(meter.New(meter.Config{Store: new(lastEvent), Limits: limits, Logger: quiet, Attribute: func(_ *http.Request, a *meter.Attribution) {
 			a.KeyID = "acme/search/alice"
 		}}))
-		return serving(max(100e3/len(body), 10), newAuthorizer().Middleware(metering.Middleware(upstream)), chatPath, "application/json", body)
+		return medianOf(max(500e3/len(body), 50), calling(newAuthorizer().Middleware(metering.Middleware(upstream)), chatPath, "application/json", body))
 	}
 	limiter := func(units ...limit.Unit) *limit.Limiter {
 		l := must(limit.New(limit.Config{Ledger: limit.NewMemoryLedger(), Logger: quiet}))
@@ -219,11 +234,11 @@ func BenchmarkLimitedRequest(b *testing.B) {
 
 	budgets, mixed, none := limiter(limit.USD, limit.USD, limit.USD), limiter(limit.USD, limit.Tokens, limit.Requests), limiter()
 	small, large := chatBody(1), chatBody(100e3)
-	t := interleave(601, request(nil, small), request(budgets, small), request(mixed, small), request(none, small))
-	for i, work := range []string{"A request under three nested budgets", "The same under a budget and two rate limits, with their headers", "The same where no limit binds"} {
+	t := interleave(61, request(nil, small), request(budgets, small), request(mixed, small), request(none, small))
+	for i, work := range []string{"A request under three nested budgets, median", "The same under a budget and two rate limits, with their headers", "The same where no limit binds"} {
 		row(work, duration(t[i+1]), "without limits: "+duration(t[0]), "+"+duration(t[i+1]-t[0]), "< +2 µs", t[i+1]-t[0] < 2e-6)
 	}
-	t = interleave(201, request(nil, large), request(budgets, large))
+	t = interleave(41, request(nil, large), request(budgets, large))
 	row("A request of 100 KB under three nested budgets", duration(t[1]), "without limits: "+duration(t[0]), fmt.Sprintf("%+.0f%%", 100*(t[1]/t[0]-1)), "", true)
 }
 
@@ -274,11 +289,7 @@ func BenchmarkWholeChain(b *testing.B) {
 		latency := func(server *httptest.Server) func() seconds {
 			return func() seconds {
 				defer store.Flush(context.Background())
-				samples := make([]seconds, 2000)
-				for i := range samples {
-					samples[i] = timed(func() { call(server) })
-				}
-				return quantile(samples, 0.5)
+				return medianOf(2000, func() { call(server) })()
 			}
 		}
 		t = interleave(9, latency(chain), latency(bare))

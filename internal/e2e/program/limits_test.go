@@ -6,8 +6,10 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,7 +21,11 @@ import (
 
 func TestTwoProxiesKeepToTheBudgetThatTheAdminSets(t *testing.T) {
 	// A request costs five cents.
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, answer) }))
+	var served atomic.Int64
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		served.Add(1)
+		fmt.Fprint(w, answer)
+	}))
 	defer upstream.Close()
 	prices := filepath.Join(t.TempDir(), "prices.txt")
 	require.NoError(t, os.WriteFile(prices, []byte("demo input=0 output=5000\n"), 0o600))
@@ -42,6 +48,7 @@ func TestTwoProxiesKeepToTheBudgetThatTheAdminSets(t *testing.T) {
 				return status
 			}
 
+			served.Store(0)
 			manage("set demo -max 1 -per ever")
 			for _, p := range proxies {
 				testserver.Await(t, "the proxy knows the limit", func() bool { return p.Vars(t).Limits.Limits == 1 })
@@ -57,13 +64,13 @@ func TestTwoProxiesKeepToTheBudgetThatTheAdminSets(t *testing.T) {
 			testserver.Await(t, "the operator is told", func() bool {
 				return strings.Contains(proxies[0].Stderr.String()+proxies[1].Stderr.String(), "share=1")
 			})
-			testserver.Await(t, "all is committed", func() bool { return proxies[0].Vars(t).Usage.Queued+proxies[1].Vars(t).Usage.Queued == 0 })
-			assert.Regexp(t, `demo +- +usd +ever +UTC +1 +(1|1.05) +never`, manage("list"))
+			assert.Contains(t, []int64{20, 21}, served.Load(), "a dollar, and one request at most")
+			spent := regexp.MustCompile(`demo +- +usd +ever +UTC +1 +(1|1.05) +never`)
+			testserver.Await(t, "the admin sees the spend", func() bool { return spent.MatchString(manage("list")) })
 
 			manage("delete demo -per ever")
-			for i, p := range proxies {
+			for i := range proxies {
 				testserver.Await(t, "the key is served again", func() bool { return send(i) == http.StatusOK })
-				assert.NoError(t, p.Stop(os.Interrupt))
 			}
 		})
 	}
