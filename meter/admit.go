@@ -3,7 +3,6 @@ package meter
 import (
 	"context"
 	"errors"
-	"math"
 	"net/http"
 	"slices"
 	"sync"
@@ -168,4 +167,4 @@ func (x *exchange) setQuota(status *limit.Status) {
 }
 
 // whole cuts a count down to an integer that is not negative, and that a float holds exactly.
-func whole(count float64) int64 { return int64(math.Max(0, math.Min(count, 1<<53))) }
+func whole(count float64) int64 { return int64(max(0, min(count, 1<<53))) }

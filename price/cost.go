@@ -70,14 +70,16 @@ const documentsPerSearchUnit = 100
 // A negative count is taken as 0, and a part that exceeds its whole is cut down to it. Audio
 // and images that are counted both in tokens and in units are charged once: by the token if
 // p has a token price for that medium, and otherwise by the unit.
-func Cost(p Price, u Usage) Bill {
-	b := Bill{Multiplier: p.multiplier(&u), Markup: cmp.Or(p.Markup, 1)}
+func Cost(p Price, u Usage) Bill { return p.cost(&u) }
+
+func (p *Price) cost(u *Usage) Bill {
+	b := Bill{Multiplier: p.multiplier(u), Markup: cmp.Or(p.Markup, 1)}
 	r := p.rates(u.Input)
 	b.LongContext = r.long
 	scale := b.Multiplier * b.Markup
-	b.addInput(&p, &u, &r, scale)
-	b.addOutput(&p, &u, &r, scale)
-	b.addFees(&p, &u)
+	b.addInput(p, u, &r, scale)
+	b.addOutput(p, u, &r, scale)
+	b.addFees(p, u)
 	b.Total = b.Input + b.Output + b.CacheRead + b.CacheWrite + b.Tools
 	return b
 }

@@ -21,7 +21,7 @@ func Worst(p Price, most Usage) float64 {
 	p.Images = nil
 	at.AudioSeconds, at.Documents, at.SearchUnits, at.Characters, at.Images = most.AudioSeconds, most.Documents, most.SearchUnits, most.Characters, most.Images
 	at.WebSearches, at.FileSearches, at.CodeSessions = most.WebSearches, most.FileSearches, most.CodeSessions
-	return tokens + Cost(p, at).Total
+	return tokens + p.cost(&at).Total
 }
 
 // worstTokens prices input and most.Output tokens as each kind that has a rate of its own, and
@@ -33,7 +33,7 @@ func (p *Price) worstTokens(at Usage, input int64, most *Usage) float64 {
 		for _, part := range parts {
 			*part = max(input, most.Output) // Cost cuts a part down to its whole
 		}
-		b := Cost(*p, at)
+		b := p.cost(&at)
 		dearestInput, dearestOutput, fees = max(dearestInput, b.Input+b.CacheRead+b.CacheWrite), max(dearestOutput, b.Output), b.Tools
 		for _, part := range parts {
 			*part = 0

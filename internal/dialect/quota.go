@@ -27,7 +27,9 @@ type QuotaNames struct{ Limit, Remaining, Reset string }
 
 // Set writes a quota to the headers of those names.
 func (q *QuotaHeaders) Set(header http.Header, names *QuotaNames, quota Quota) {
-	values := []string{strconv.FormatInt(quota.Limit, 10), strconv.FormatInt(quota.Remaining, 10), ""}
+	limit := strconv.AppendInt(make([]byte, 0, 40), quota.Limit, 10)
+	both := string(strconv.AppendInt(limit, quota.Remaining, 10)) // in one allocation
+	values := []string{both[:len(limit)], both[len(limit):], ""}
 	header[names.Limit], header[names.Remaining] = values[0:1:1], values[1:2:2]
 	if !quota.Resets.IsZero() {
 		values[2] = q.Reset(quota.Resets)
