@@ -1,20 +1,21 @@
 GOLANGCI_LINT := $(CURDIR)/.bin/golangci-lint-v2.15.0
 SOAK ?= 10m
 FUZZ ?= 30s
+MODULES := . contrib/prom contrib/otel internal/e2e
 FUZZING = -run '^$$' -fuzztime $(FUZZ) -fuzzminimizetime 100x -fuzz
 
 .PHONY: test lint bench soak fuzz tools
 
 # Everything, with real servers and the race detector.
 test: tools
-	TOLLGATE_REQUIRE_SERVERS=1 go test -race -count=1 -p 1 -timeout 30m ./...
-	TOLLGATE_REQUIRE_SERVERS=1 go -C internal/e2e test -race -count=1 -p 1 -timeout 30m ./...
+	set -e; for module in $(MODULES); do \
+		TOLLGATE_REQUIRE_SERVERS=1 go -C $$module test -race -count=1 -p 1 -timeout 30m ./...; \
+	done
 
 lint: $(GOLANGCI_LINT)
-	go vet ./...
-	go -C internal/e2e vet ./...
-	$(GOLANGCI_LINT) run
-	cd internal/e2e && $(GOLANGCI_LINT) run
+	set -e; for module in $(MODULES); do \
+		(cd $$module; go vet ./...; $(GOLANGCI_LINT) run); \
+	done
 
 # Takes about half an hour and 10 GB of disk. For a part: make bench BENCH=Meter
 # For a shorter run: make bench FLAGS='-millions 1 -outage 30s'
@@ -29,6 +30,7 @@ fuzz:
 	go test ./usagestore $(FUZZING) SpoolLine
 	go test ./usagestore/spool $(FUZZING) Reader
 	go test ./internal/jsonstream $(FUZZING) Scanner
+	go test ./internal/column $(FUZZING) FastPath
 	go test ./meter $(FUZZING) Answer
 	go test ./price $(FUZZING) Load
 	go -C internal/e2e test ./fuzz $(FUZZING) JSONBody
@@ -38,6 +40,7 @@ fuzz:
 
 tools:
 	@sh .ci/install-tools
+	@sh .ci/install-promtool
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/.bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
