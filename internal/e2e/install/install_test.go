@@ -14,14 +14,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/mod/module"
-	"golang.org/x/mod/zip"
 
 	"github.com/tollgate/tollgate/internal/e2e/program"
 	"github.com/tollgate/tollgate/internal/testserver"
 )
 
 const modulePath = "github.com/tollgate/tollgate"
+
+// driver matches the packages of a database driver.
+const driver = "pgx|sqlite|database/sql"
 
 func run(t *testing.T, dir string, env []string, name string, args ...string) string {
 	t.Helper()
@@ -32,51 +33,18 @@ func run(t *testing.T, dir string, env []string, name string, args ...string) st
 	return strings.TrimSpace(string(output))
 }
 
-// publish returns a module proxy with the working tree as v0.1.0, and a git
-// repository with it as v0.2.0.
-func publish(t *testing.T) (proxy, repository string) {
-	t.Helper()
-	proxy, repository = t.TempDir(), filepath.Join(t.TempDir(), "tollgate")
-	versions := filepath.Join(proxy, modulePath, "@v")
-	require.NoError(t, os.MkdirAll(versions, 0o700))
-	for name, content := range map[string]string{
-		"list": "v0.1.0\n", "v0.1.0.info": `{"Version":"v0.1.0"}`, "v0.1.0.mod": read(t, filepath.Join(program.Root(), "go.mod")),
-	} {
-		require.NoError(t, os.WriteFile(filepath.Join(versions, name), []byte(content), 0o600))
-	}
-	archive, err := os.Create(filepath.Join(versions, "v0.1.0.zip"))
-	require.NoError(t, err)
-	version := module.Version{Path: modulePath, Version: "v0.1.0"}
-	require.NoError(t, zip.CreateFromDir(archive, version, program.Root()))
-	require.NoError(t, archive.Close())
-
-	require.NoError(t, zip.Unzip(repository, version, archive.Name()))
-	run(t, repository, nil, "sh", "-c", "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test && git tag v0.2.0")
-	return proxy, repository
-}
-
 func TestInstalledFromOutside(t *testing.T) {
-	proxy, repository := publish(t)
-	goEnv := func(name string) string { return run(t, "", nil, "go", "env", name) }
-	// A module cache of its own keeps these versions out of the real one, which
-	// supplies the dependencies.
-	common := []string{
-		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath -buildvcs=false", "GOSUMDB=off", "CGO_ENABLED=0",
-		fmt.Sprintf("GOPROXY=file://%s,file://%s/cache/download,%s", proxy, goEnv("GOMODCACHE"), goEnv("GOPROXY")),
-	}
+	released := publish(t, "v0.1.0", "v0.2.0", ".")
 	for _, way := range []struct {
 		name, version string
 		env           []string
 	}{
-		{"a module zip", "v0.1.0", nil},
-		{"a git URL", "v0.2.0", []string{
-			"GOPRIVATE=" + modulePath, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
-			"GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + modulePath,
-		}},
+		{"a module zip", "v0.1.0", released.fromProxy},
+		{"a git URL", "v0.2.0", released.fromGit},
 	} {
 		t.Run(way.name, func(t *testing.T) {
 			bin := t.TempDir()
-			env := append(append([]string{"GOBIN=" + bin}, common...), way.env...)
+			env := append([]string{"GOBIN=" + bin}, way.env...)
 			embedAsTheREADMESays(t, env, "go get "+modulePath+"@"+way.version)
 
 			run(t, bin, env, "go", "install", modulePath+"/examples/...@"+way.version)
@@ -88,7 +56,7 @@ func TestInstalledFromOutside(t *testing.T) {
 		})
 	}
 	t.Run("a checkout", func(t *testing.T) {
-		embedAsTheREADMESays(t, common, "go mod edit -replace "+modulePath+"="+program.Root())
+		embedAsTheREADMESays(t, released.fromProxy, "go mod edit -replace "+modulePath+"="+program.Root())
 	})
 }
 
@@ -104,7 +72,7 @@ func embedAsTheREADMESays(t *testing.T, env []string, depend string) {
 	code = strings.NewReplacer("127.0.0.1:11434", upstream.Listener.Addr().String(), "127.0.0.1:8080", address).Replace(code)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(code), 0o600))
 	run(t, dir, env, "sh", "-c", "go mod init example.com/outside && "+depend+" && go mod tidy && go build -o outside")
-	assert.NotRegexp(t, "openai|anthropic|ollama", read(t, filepath.Join(dir, "go.sum")))
+	assert.NotRegexp(t, "openai|anthropic|ollama|prometheus|opentelemetry", read(t, filepath.Join(dir, "go.sum")))
 
 	cmd := exec.Command(filepath.Join(dir, "outside"))
 	cmd.Dir, cmd.SysProcAttr = dir, testserver.DieWithParent()
@@ -130,10 +98,12 @@ func TestOnlyTheDatabasePackagesLinkADriver(t *testing.T) {
 	list := func(packages ...string) string {
 		return run(t, program.Root(), nil, "go", append([]string{"list", "-deps", "-f", "{{.ImportPath}}"}, packages...)...)
 	}
-	const driver = "pgx|sqlite|database/sql"
 	assert.Regexp(t, driver, list("./usagestore/dbi"))
-	assert.NotRegexp(t, driver, list("./authorizer", "./tokenstore/memory", "./meter", "./usagestore", "./usagestore/spool", "./usagestore/usagetest", "./price"))
-	assert.NotContains(t, list("./tokenstore/pg"), "sqlite")
+	assert.NotRegexp(t, driver, list(
+		"./authorizer", "./tokenstore/memory", "./meter", "./price", "./limit", "./contrib/sample", "./contrib/stats",
+		"./usagestore", "./usagestore/jsonlog", "./usagestore/spool", "./usagestore/usagetest",
+	))
+	assert.NotContains(t, list("./tokenstore/pg", "./contrib/stats/pgstats"), "sqlite")
 	assert.NotRegexp(t, `(?m)^[a-z]+\.`, strings.ReplaceAll(list("./tokenstore/memory", "./tokenstore/tokenstoretest"), modulePath, "ours"))
 }
 
