@@ -152,7 +152,9 @@ func BenchmarkLimits(b *testing.B) {
 		plain.exec("CREATE TABLE budgets (key_id text PRIMARY KEY, spent double precision, max double precision)")
 		plain.exec("INSERT INTO budgets VALUES ('hot', 0, 1e6)")
 		t := interleave(3, fleet.hot, func() seconds {
-			return perOp(2000, 24, func(int) { plain.exec("UPDATE budgets SET spent = spent + 0.002 WHERE key_id = 'hot' AND spent + 0.002 <= max") })
+			return perOp(2000, 24, func(int) {
+				plain.exec("UPDATE budgets SET spent = spent + 0.002 WHERE key_id = 'hot' AND spent + 0.002 <= max")
+			})
 		})
 		compare("One hot key on 3 proxies, with its events, "+plain.name, "a conditional `UPDATE`, and no event", 20, t[0], t[1])
 	})
