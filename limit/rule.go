@@ -77,7 +77,7 @@ func (l Limit) validate() (protocol.Rule, error) {
 	}
 	rule := protocol.Rule{Name: name, Max: l.Max}
 	if l.Zone != "" {
-		zone, err := loadZone(l.Zone)
+		zone, err := calendar.LoadZone(l.Zone)
 		if err != nil {
 			return rule, fmt.Errorf("Limit.Zone: %w", err)
 		}
@@ -98,7 +98,7 @@ type rule struct {
 func newRule(stored protocol.Rule) rule {
 	r := rule{Rule: stored, most: protocol.Amount(stored.Unit, stored.Max)}
 	var err error
-	if r.zone, err = loadZone(stored.Zone); err != nil {
+	if r.zone, err = calendar.LoadZone(stored.Zone); err != nil {
 		r.zone, r.problem = time.UTC, err.Error()+", so the limit goes by UTC"
 	}
 	return r

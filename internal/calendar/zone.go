@@ -1,4 +1,4 @@
-package limit
+package calendar
 
 import (
 	"fmt"
@@ -14,8 +14,9 @@ var zones sync.Map
 
 var word = regexp.MustCompile(`[a-z]+`)
 
-// loadZone finds an IANA zone by its name, or by its name in the wrong letter case.
-func loadZone(name string) (*time.Location, error) {
+// LoadZone finds an IANA zone by its name, or by its name in the wrong letter case. It returns
+// the same pointer each time.
+func LoadZone(name string) (*time.Location, error) {
 	name = strings.TrimSpace(name)
 	lower := strings.ToLower(name)
 	if zone, ok := zones.Load(lower); ok {
@@ -34,8 +35,8 @@ func loadZone(name string) (*time.Location, error) {
 	for _, spelling := range []string{title, name, strings.ToUpper(name)} {
 		// The local zone may differ from one proxy to the next.
 		if zone, err := time.LoadLocation(spelling); err == nil && lower != "local" && lower != "localtime" {
-			zones.Store(lower, zone)
-			return zone, nil
+			cached, _ := zones.LoadOrStore(lower, zone)
+			return cached.(*time.Location), nil
 		}
 	}
 	return nil, fmt.Errorf("%q is not an IANA time zone, such as Asia/Tokyo", name)
