@@ -100,7 +100,7 @@ func TestOnlyTheDatabasePackagesLinkADriver(t *testing.T) {
 	}
 	assert.Regexp(t, driver, list("./usagestore/dbi"))
 	assert.NotRegexp(t, driver, list(
-		"./authorizer", "./tokenstore/memory", "./meter", "./price", "./limit", "./contrib/sample", "./contrib/stats",
+		"./authorizer", "./tokenstore/memory", "./meter", "./price", "./limit", "./dashboard", "./contrib/sample", "./contrib/stats",
 		"./usagestore", "./usagestore/jsonlog", "./usagestore/spool", "./usagestore/usagetest",
 	))
 	assert.NotContains(t, list("./tokenstore/pg", "./contrib/stats/pgstats"), "sqlite")
