@@ -221,3 +221,20 @@ func TestAChunkThatOneProcessLeavesOpenIsFinishedByAnother(t *testing.T) {
 		})
 	}
 }
+
+func TestChangesOnBothSidesOfABuildsFrontierCountOnce(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	db.noFolds = true
+	store := db.withRollups(1500)
+	halfBuilt := false
+	require.NoError(t, store.Rebuild(t.Context(), func(done float64) {
+		if !halfBuilt && 0 < done && done < 1 {
+			halfBuilt = true
+			db.exec("UPDATE usage_events SET total_tokens = 1 WHERE id % 9 = 0")
+			db.requireExact(store)
+		}
+	}))
+	assert.True(t, halfBuilt)
+	db.requireExact(store)
+}
