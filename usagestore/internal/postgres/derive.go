@@ -11,7 +11,8 @@ import (
 
 // beginMaintenance ends the transaction of a process that has frozen, and leaves a live one the
 // time to work between two statements.
-const beginMaintenance = "BEGIN ISOLATION LEVEL %s; SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off"
+const beginMaintenance = "BEGIN ISOLATION LEVEL %s; SET LOCAL idle_in_transaction_session_timeout = '10s'; " +
+	"SET LOCAL jit = off; SET LOCAL work_mem = '16MB'"
 
 // Transact implements [database.Writer].
 func (w *Writer) Transact(ctx context.Context, fn func(database.Session) error) error {

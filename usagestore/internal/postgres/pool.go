@@ -111,8 +111,8 @@ func (p *Pool) Snapshot(ctx context.Context, fn func(database.Session) error) er
 }
 
 func (p *Pool) beginSnapshot(ctx context.Context, conn *pgconn.PgConn) error {
-	// JIT spends longer on compiling a report than it saves.
-	const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
+	// JIT spends longer on compiling a report than it saves. The memory is for the groups of 10,000 keys.
+	const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '16MB'"
 	if err := p.execQuickly(ctx, conn, begin); err != nil || !p.locksEvents {
 		return err
 	}
