@@ -155,7 +155,6 @@ func (v *view) zoom(by step, start time.Time) string {
 	if by.Step == usagestore.Hour {
 		return v.With("page", "requests", "before", end.Format(time.RFC3339), "measure", "", "by", "", "step", "")
 	}
-	first := slices.MaxFunc([]time.Time{start, v.Span.Since}, time.Time.Compare)
-	last := slices.MinFunc([]time.Time{end.Add(-time.Second), v.Span.Last()}, time.Time.Compare)
+	first, last := latest(start, v.Span.Since), earliest(end.Add(-time.Second), v.Span.Last())
 	return v.With("from", first.Format(time.DateOnly), "to", last.Format(time.DateOnly), "range", "", "step", "")
 }

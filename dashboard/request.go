@@ -42,13 +42,9 @@ func (h *handler) findRequest(ctx context.Context, v *view) (*usagestore.Event, 
 	case f.RequestID == "":
 		return nil, notFound("The address names no request.")
 	}
-	events, err := h.collect(ctx, f)
-	if err != nil {
-		return nil, err
-	}
-	for i := range events {
-		if f.RequestID != "" || events[i].RequestID == "" {
-			return &events[i], nil
+	for e, err := range h.Usage.Events(ctx, f) {
+		if err != nil || f.RequestID != "" || e.RequestID == "" {
+			return &e, err
 		}
 	}
 	return nil, notFound("There is no such request among those that you can see.")

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,12 +9,8 @@ import (
 	"github.com/tollgate/tollgate/usagestore"
 )
 
-const (
-	// maxScan is about how many events a page reads in search of an end user, who is in no index.
-	maxScan = 100_000
-	// maxExportEvents bounds the events that an export reads.
-	maxExportEvents = 1_000_000
-)
+// maxExportEvents bounds the events that an export reads.
+const maxExportEvents = 1_000_000
 
 type requestsPage struct {
 	Requests      []request
@@ -67,76 +62,23 @@ func (h *handler) showRequests(ctx context.Context, v *view) (reply, error) {
 	if f.Offset, err = v.skip(); err != nil {
 		return reply{}, err
 	}
-	if f.Offset > maxScan {
-		return reply{}, invalid("A list cannot begin at row %d.", f.Offset)
+	s := search{usage: h.Usage, filter: f, want: pageSize + 1}
+	if err := s.run(ctx); err != nil {
+		return reply{}, err
 	}
-	if f.EndUser != "" && f.RequestID == "" {
-		if page.SearchedTo, err = h.scanHorizon(ctx, v, f); err != nil {
-			return reply{}, err
-		}
-		if !page.SearchedTo.IsZero() {
-			f.Since, page.Older = page.SearchedTo, v.With("before", v.timeCell(page.SearchedTo))
-		}
-	}
-
-	f.Limit = pageSize + 1
-	events, err := h.collect(ctx, f)
-	if len(events) > pageSize {
+	events := s.found
+	switch {
+	case len(events) > pageSize:
 		events = events[:pageSize]
 		next := f.NextPage(events)
-		page.SearchedTo, page.Older = time.Time{}, v.With("before", v.timeCell(next.Until), "skip", strconv.Itoa(next.Offset))
+		page.Older = v.With("before", v.timeCell(next.Until), "skip", strconv.Itoa(next.Offset))
+	case !s.stoppedAt.IsZero():
+		page.SearchedTo, page.Older = s.stoppedAt, v.With("before", v.timeCell(s.stoppedAt))
 	}
 	for i := range events {
 		page.Requests = append(page.Requests, newRequest(v, &events[i]))
 	}
-	return reply{template: "requests", title: "Requests", data: page}, err
-}
-
-func (h *handler) collect(ctx context.Context, f usagestore.Filter) (events []usagestore.Event, _ error) {
-	for e, err := range h.Usage.Events(ctx, f) {
-		if err != nil {
-			return nil, err
-		}
-		events = append(events, e)
-	}
-	return events, nil
-}
-
-// candidates sums up the events that a search for f has to look at. The rollups know them.
-func (h *handler) candidates(ctx context.Context, v *view, f usagestore.Filter, by usagestore.Step) ([]group, error) {
-	f.EndUser, f.Offset = "", 0
-	return h.Usage.Summarize(ctx, usagestore.Query{Filter: f, Step: by, Zone: v.Zone})
-}
-
-// scanHorizon returns the hour back to which f has [maxScan] candidates, or zero if its whole range
-// has no more.
-func (h *handler) scanHorizon(ctx context.Context, v *view, f usagestore.Filter) (time.Time, error) {
-	since, left := f.Since, int64(maxScan)
-	for _, by := range []usagestore.Step{usagestore.Day, usagestore.Hour} {
-		periods, err := h.candidates(ctx, v, f, by)
-		if err != nil {
-			return time.Time{}, err
-		}
-		var last *group
-		for i := range slices.Backward(periods) {
-			if periods[i].Requests > left {
-				last = &periods[i]
-				break
-			}
-			left -= periods[i].Requests
-		}
-		if last == nil {
-			return time.Time{}, nil
-		}
-		if _, end := by.Period(last.Start, v.Zone); end.Before(f.Until) {
-			f.Until = end
-		}
-		f.Since = last.Start
-	}
-	if !f.Since.After(since) {
-		return time.Time{}, nil
-	}
-	return f.Since, nil
+	return show("requests", "Requests", page)
 }
 
 func (h *handler) exportRequests(ctx context.Context, v *view, file *csvFile) error {
@@ -145,7 +87,9 @@ func (h *handler) exportRequests(ctx context.Context, v *view, file *csvFile) er
 		return err
 	}
 	if f.RequestID == "" {
-		groups, err := h.candidates(ctx, v, f, "")
+		candidates := f
+		candidates.EndUser = "" // who is in no rollup
+		groups, err := h.Usage.Summarize(ctx, usagestore.Query{Filter: candidates})
 		if err != nil {
 			return err
 		}

@@ -38,20 +38,33 @@ func TestFindingARequest(t *testing.T) {
 }
 
 func TestPagesListEachRequestOnce(t *testing.T) {
-	s := newSite(t)
+	for _, factor := range []int64{1, 900, 50_000} {
+		for _, filter := range []string{"", "&model=m", "&key=a&user=u"} {
+			listEachOnce(t, factor, filter)
+		}
+	}
+}
+
+func listEachOnce(t *testing.T, factor int64, filter string) {
+	t.Helper()
+	s := newSite(t, func(c *dashboard.Config) { c.Usage = busy{Reader: c.Usage, factor: factor} })
 	var want, got []string
-	for i := range 170 {
-		e := at(noon.Add(time.Duration(i/120)*time.Second), event("a", "m", 1)) // more than a page in one instant
+	for i := range 180 {
+		// More than a page in one instant, and then gaps of minutes, hours and months.
+		late := time.Duration(max(i-120, 0))
+		e := at(noon.Add(late*late*late*late*8*time.Second), event("a", "m", 1))
+		e.EndUser = "u"
 		e.RequestID = fmt.Sprint("r", i)
 		s.store(e)
 		want = append([]string{e.RequestID}, want...)
 	}
-	for link := requests + "&zone=Asia/Kolkata"; link != ""; {
+	for link := "?page=requests&from=2026-03-10&to=2030-01-01&zone=Asia/Kolkata" + filter; link != ""; {
 		p := s.open(link)
-		got, link = append(got, p.requestIDs()...), p.link("Older")
-		s.store(at(noon.Add(time.Hour), event("a", "m", 1)))
+		got, link = append(got, p.requestIDs()...), p.link("Older")+p.link("Search further back")
+		require.LessOrEqual(t, len(got), len(want))
+		s.store(at(noon.AddDate(3, 6, 0), event("a", "m", 1))) // which must not shift the pages
 	}
-	assert.Equal(t, want, got)
+	assert.Equal(t, want, got, "%d %s", factor, filter)
 }
 
 func TestHowACostCameAbout(t *testing.T) {

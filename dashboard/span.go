@@ -177,3 +177,7 @@ func (s step) periods(within span) (starts []time.Time) {
 	}
 	return starts
 }
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -104,14 +104,14 @@ func (s *split) narrow(f *usagestore.Filter, name string) {
 const (
 	// maxSeries is how many parts have a color of their own in a chart.
 	maxSeries = 6
-	// maxCells is how many parts times periods are asked for in one query for a chart.
-	maxCells = 5000
+	// maxPartsAtOnce is how many parts a chart asks for in one query. Of more, it asks for the largest one by one.
+	maxPartsAtOnce = 20
 )
 
 // overTime returns the sums by period: of everything, and of each of the largest parts.
-func (h *handler) overTime(ctx context.Context, v *view, b breakdown, by step, periods int) (all []group, largest [][]group, err error) {
+func (h *handler) overTime(ctx context.Context, v *view, b breakdown, by step) (all []group, largest [][]group, err error) {
 	largest = make([][]group, min(len(b.parts), maxSeries))
-	if len(b.parts)*periods <= maxCells {
+	if len(b.parts) <= maxPartsAtOnce {
 		all, err = h.Usage.Summarize(ctx, b.query(v, by.Step))
 		for _, g := range all {
 			if i := slices.IndexFunc(b.parts[:len(largest)], func(part group) bool { return b.of(&part) == b.of(&g) }); i >= 0 {

@@ -65,7 +65,7 @@ func (h *handler) showUsage(ctx context.Context, v *view) (reply, error) {
 	}
 
 	starts := by.periods(v.Span)
-	all, largest, err := h.overTime(ctx, v, b, by, len(starts))
+	all, largest, err := h.overTime(ctx, v, b, by)
 	if err != nil {
 		return reply{}, err
 	}

@@ -86,7 +86,7 @@ func TestTheChartFollowsTheZone(t *testing.T) {
 
 // With many parts, the largest are asked for one by one. The chart must be the same.
 func TestAChartOfManyKeysHasTheLargestAndTheRest(t *testing.T) {
-	for _, keys := range []int{60, 200} {
+	for _, keys := range []int{10, 120} {
 		s := newSite(t)
 		s.store(event("acme", "m", 1000))
 		for i := range keys {

@@ -104,7 +104,7 @@ func (v *view) filter() usagestore.Filter {
 
 // skip returns how many rows come before this page of a list.
 func (v *view) skip() (int, error) {
-	const most = 1_000_000
+	const most = 100_000
 	n, err := strconv.Atoi(cmp.Or(v.Param("skip"), "0"))
 	if err != nil || n < 0 || n > most {
 		return 0, invalid("A list cannot begin at row %q.", v.Param("skip"))
