@@ -13,7 +13,7 @@ const (
 	// maxSearchCost is what one page may spend.
 	maxSearchCost = 100_000
 	// queryCost is that of asking at all, and keyedCost that of an event that is reached by its key.
-	queryCost, keyedCost = 2000, 20
+	queryCost, keyedCost = 2000, 50
 	// batchCost is up to where hours that follow each other are read together.
 	batchCost = 10_000
 	// maxSearchSpan is how far back one page looks from the newest day that can have a match.

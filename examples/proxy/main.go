@@ -1,6 +1,6 @@
 // Proxy is a complete LLM proxy: it checks each request's token, model and limits,
-// forwards it, and records its usage. With no flags it needs no server: it mints a token,
-// answers from a demo model, and keeps usage in SQLite.
+// forwards it, records its usage, and shows that on a dashboard. With no flags it needs no server:
+// it mints a token, answers from a demo model, and keeps usage in SQLite.
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/tollgate/tollgate/authorizer"
+	"github.com/tollgate/tollgate/dashboard"
 	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/limit/ledger"
 	"github.com/tollgate/tollgate/meter"
@@ -37,6 +38,7 @@ var (
 	dataDir   = flag.String("data", "tollgate-data", "`directory` of the spool, and of SQLite")
 	tokenDSN  = flag.String("token-dsn", "", "PostgreSQL `DSN` of the tokens (default: mint one in memory)")
 	usageDSN  = flag.String("usage-dsn", "", "`DSN` of the usage database (default: SQLite)")
+	demoData  = flag.Bool("demo-data", false, "start on made-up usage, teams and budgets, in a temporary directory in place of -data")
 
 	grace    = flag.Duration("grace", 5*time.Minute, "how long a shutdown waits for the requests under way")
 	origin   = flag.String("allow-origin", "", "`origin` whose pages may call the proxy from a browser")
@@ -63,6 +65,13 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
+	if *demoData {
+		remove, err := useDemoDirectory()
+		if err != nil {
+			return err
+		}
+		defer remove()
+	}
 	routes, err := loadRoutes()
 	if err != nil {
 		return err
@@ -74,6 +83,7 @@ func run(ctx context.Context) (err error) {
 	}
 
 	var tokens tokenstore.TokenStore
+	var admin tokenstore.Admin
 	token := "<token>"
 	if *tokenDSN == "" {
 		store := memory.New()
@@ -81,14 +91,19 @@ func run(ctx context.Context) (err error) {
 		if token, _, err = store.Admin().Issue(ctx, grant); err != nil {
 			return fmt.Errorf("-model: %w", err)
 		}
-		tokens = store
+		tokens, admin = store, store.Admin()
 	} else {
 		store, err := pg.New(pg.Config{DSN: *tokenDSN})
 		if err != nil {
 			return err
 		}
 		defer store.Close()
-		tokens = store
+		pgAdmin, err := pg.NewAdmin(pg.Config{DSN: *tokenDSN})
+		if err != nil {
+			return err
+		}
+		defer pgAdmin.Close()
+		tokens, admin = store, pgAdmin
 	}
 	auth, err := authorizer.New(authorizer.Config{Store: tokens, KnownModels: routes.knownModels()})
 	if err != nil {
@@ -119,16 +134,27 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 
+	if *demoData {
+		if err := addDemoData(ctx, admin, usage, limiter); err != nil {
+			return fmt.Errorf("-demo-data: %w", err)
+		}
+	}
+	operator := newLogin()
+	pages, err := dashboard.New(dashboard.Config{Access: operator.access, Usage: usage, Tokens: admin, Limits: limiter})
+	if err != nil {
+		return err
+	}
+
 	ops, opsAddress, err := serve(*opsListen, opsHandler(tokens, auth, metering, limiter, usage))
 	if err != nil {
 		return err
 	}
 	defer ops.Close()
-	proxy, address, err := serve(*listen, withOrigin(auth.Middleware(metering.Middleware(routes))))
+	proxy, address, err := serve(*listen, operator.mount(pages, withOrigin(auth.Middleware(metering.Middleware(routes)))))
 	if err != nil {
 		return err
 	}
-	fmt.Printf(banner, address, opsAddress, token, mintedModels().Default())
+	fmt.Printf(banner, address, opsAddress, token, mintedModels().Default(), operator.link())
 
 	<-ctx.Done()
 	shutDown(proxy, metering)
@@ -158,6 +184,10 @@ func shutDown(server *http.Server, metering *meter.Meter) {
 const banner = `Listening on http://%[1]s, with counters at http://%[2]s/debug/vars. Try:
 
 curl http://%[1]s/v1/chat/completions -H 'Authorization: Bearer %[3]s' -H 'Content-Type: application/json' -d '{"model":%[4]q,"messages":[{"role":"user","content":"Hello"}]}'
+
+This link logs you in to the dashboard, as its admin:
+
+http://%[1]s%[5]s
 
 Ctrl-C stops the proxy and prints the usage report.
 `

@@ -53,6 +53,7 @@ func Run(stdin, path string, args ...string) (stdout, stderr string, err error) 
 // Proxy is a running example proxy.
 type Proxy struct {
 	URL, OpsURL, Token string
+	LoginURL           string // of the dashboard, which the released proxy lacks
 	Stdout, Stderr     testserver.Log
 	*exec.Cmd
 
@@ -60,7 +61,7 @@ type Proxy struct {
 	err    error
 }
 
-var banner = regexp.MustCompile(`(?s)Listening on (\S+), with counters at (\S+)/debug/vars.*Bearer (\S+)'.*Ctrl-C`)
+var banner = regexp.MustCompile(`(?s)Listening on (\S+), with counters at (\S+)/debug/vars.*Bearer (\S+)'.*?(?:\n(http\S+)\s+)?Ctrl-C`)
 
 // StartProxy starts a proxy on a free port, and returns once it listens.
 func StartProxy(t testing.TB, path string, args ...string) *Proxy {
@@ -83,7 +84,7 @@ func StartProxy(t testing.TB, path string, args ...string) *Proxy {
 		return banner.MatchString(p.Stdout.String())
 	})
 	match := banner.FindStringSubmatch(p.Stdout.String())
-	p.URL, p.OpsURL, p.Token = match[1], match[2], match[3]
+	p.URL, p.OpsURL, p.Token, p.LoginURL = match[1], match[2], match[3], match[4]
 	return p
 }
 
