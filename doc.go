@@ -1,5 +1,6 @@
-// Package tollgate is a library for LLM proxies. It answers two questions: may this token use
-// this model, and what did the request cost? It needs PostgreSQL or SQLite, and nothing else.
+// Package tollgate is a library for LLM proxies. It answers three questions: may this token use
+// this model, can its owner still afford to, and what did the request cost? It needs PostgreSQL
+// or SQLite, and nothing else.
 //
 // This package has no code, only this tour. A proxy is two net/http middlewares around a handler
 // of your own, as the example shows:
@@ -24,8 +25,19 @@
 //
 // Package [github.com/tollgate/tollgate/meter] makes one event for each request, whether it
 // succeeds, fails or is abandoned. Package [github.com/tollgate/tollgate/usagestore/dbi]
-// stores each exactly once, in SQLite or PostgreSQL, and adds them up in reports. Give it a spool
-// directory, and it does so through outages and crashes too.
+// stores each exactly once, in SQLite or PostgreSQL, and adds them up by key, model and period.
+// Give it a spool directory, and it does so through outages and crashes too.
+//
+// # Set budgets
+//
+// Package [github.com/tollgate/tollgate/limit] caps the dollars, tokens or requests of a key,
+// a team or everybody, across all proxies. Give the meter a limiter, on the ledger of
+// [github.com/tollgate/tollgate/limit/ledger].
+//
+// # Watch it
+//
+// Package [github.com/tollgate/tollgate/dashboard] is a web page to mount behind your own
+// login. The modules contrib/prom and contrib/otel export metrics.
 //
 // # Set prices
 //
@@ -35,12 +47,12 @@
 //
 // # Stop
 //
-// Shut down the http.Server, then the meter, and then close the usage store. The meter bills the
-// requests that it has to cut off.
+// Shut down the http.Server, then the meter, and then close the limiter and the usage store. The
+// meter bills the requests that it has to cut off.
 //
 // # Test your proxy
 //
 // Packages [github.com/tollgate/tollgate/tokenstore/memory] and
-// [github.com/tollgate/tollgate/usagestore/usagetest] are the two stores in memory, so a unit
-// test needs no database.
+// [github.com/tollgate/tollgate/usagestore/usagetest] are the two stores in memory, and
+// limit.NewMemoryLedger the ledger, so a unit test needs no database.
 package tollgate
