@@ -17,9 +17,10 @@ type account struct {
 	deleted bool // the limit is gone, and the account lasts until its holds have ended
 
 	period protocol.Period
-	// used is a lower bound on what the period has used, and so a reason to refuse. The cost of a
-	// hold can be added to it only if no view has raised it since the hold began, since such a view
-	// may have had its event already. epoch changes with each such view, and with each period.
+	// used is a lower bound on what the period has used, and so a reason to refuse. It rises with
+	// views, and with the costs that are settled here. A view may already have the event of a hold that
+	// is settled a moment later, and adding that cost would count it twice. So epoch changes with each
+	// view that raises used, and with each period, and only a hold of the current epoch adds its cost.
 	used  int64
 	epoch uint32
 	// alerted counts the thresholds that used has reached.
@@ -43,12 +44,16 @@ type account struct {
 	// yieldUntil leaves the slot to another limiter that is waiting for it.
 	yieldUntil time.Time
 
-	// What sizes the next claim: peak and lastPeak are the most that was held since the last review
-	// and before it, and a lease with less than lowWater free is topped up.
-	lastUsed       time.Time
+	// owesView means that costs have left the lease since, which may have passed a threshold.
+	owesView   bool
+	quarantine quarantine
+
+	lastUsed time.Time
+	// peak is the most that was held since the last review, and lastPeak the same before it.
 	peak, lastPeak int64
-	lowWater       int64
-	demand         demand
+	// lowWater is the free amount below which the lease is topped up.
+	lowWater int64
+	demand   demand
 
 	active, queued bool // it is in the book's list of that name
 }
@@ -90,7 +95,9 @@ func (a *account) roll(now time.Time) {
 	if a.period.Start <= second && second < a.period.End {
 		return
 	}
-	a.stale = a.stale || second < a.period.Start // the clock was set back
+	// A count that was given back made room in its own period, and no lease stands behind that room.
+	refunded := slices.ContainsFunc(a.costs, func(c cost) bool { return c.amount < 0 })
+	a.stale = a.stale || refunded || second < a.period.Start // or the clock was set back
 	a.period, a.used, a.alerted = a.periodAt(now), 0, 0
 	a.epoch++
 	a.taken, a.seenAt = a.others.Amount, time.Time{}
@@ -125,9 +132,10 @@ func (a *account) charge(amount int64, epoch uint32) {
 	a.costs = append(a.costs, cost{period: a.period, amount: amount})
 }
 
-// retire takes off the lease the costs whose events are committed, and all counts of requests.
-// It appends them to charges, which must be written together with the next claim.
-func (a *account) retire(charges []protocol.Charge, barrier func() func() bool) []protocol.Charge {
+// retire takes off the lease all counts of requests, the costs whose events are committed, and those
+// of periods that have ended on every clock. It appends them to charges, which must be written
+// together with the next claim.
+func (a *account) retire(now time.Time, charges []protocol.Charge, barrier func() func() bool) []protocol.Charge {
 	const maxSealed = 8 // bounds the costs while no event is being committed
 	done := 0
 	for i := range a.costs[:min(len(a.costs), maxSealed)] {
@@ -135,18 +143,19 @@ func (a *account) retire(charges []protocol.Charge, barrier func() func() bool) 
 		if c.committed == nil && !a.counts() {
 			c.committed = barrier()
 		}
-		if i > done || c.committed != nil && !c.committed() {
+		past := now.Add(-protocol.MaxSkew).Unix() >= c.period.End
+		if i > done || !past && c.committed != nil && !c.committed() {
 			continue
 		}
 		done++
 		charges = append(charges, protocol.Charge{Name: a.Name, Period: c.period, Amount: c.amount})
 		a.pending -= c.amount
-		a.granted = max(a.granted-c.amount, -protocol.Most)
+		a.granted = max(a.granted-max(c.amount, 0), -protocol.Most)
 		if c.period == a.period {
 			a.taken = min(a.taken+c.amount, 3*protocol.Most)
 		}
 	}
-	a.costs = slices.Delete(a.costs, 0, done)
+	a.costs, a.owesView = slices.Delete(a.costs, 0, done), a.owesView || done > 0
 	return charges
 }
 
@@ -155,8 +164,8 @@ func (a *account) retire(charges []protocol.Charge, barrier func() func() bool) 
 func (a *account) claim(slack bool) protocol.Lease {
 	amount := a.busy() + a.demand.amount
 	if left := a.left() - a.demand.amount; slack && left > 0 && a.others.Wants != protocol.WantsRoom {
-		ebb := max(max(a.peak, a.lastPeak)-a.held-a.demand.amount, 0) // holds that are likely to come back
-		amount += min(left/sliceShare+ebb, left/2)
+		belowPeak := max(max(a.peak, a.lastPeak)-a.held-a.demand.amount, 0) // as much is likely to be held again
+		amount += min(left/sliceShare+belowPeak, left/2)
 	}
 	amount = min(max(amount, 0), protocol.Most)
 	a.granted = min(a.granted, amount)
@@ -172,7 +181,7 @@ func (a *account) observe(now time.Time, view protocol.View) {
 	a.others, a.taken = view.Others, view.Used+view.Ahead+view.Others.Amount
 	a.granted = max(min(a.recorded.Amount, a.most-a.taken), -protocol.Most)
 	a.slotWon = a.recorded.Oversize && !view.Others.Oversize
-	a.seenAt, a.stale = now, false
+	a.seenAt, a.stale, a.owesView, a.quarantine = now, false, false, quarantine{}
 
 	unseen := int64(0) // the most that the view can lack
 	for _, c := range a.costs {

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tollgate/tollgate/limit/internal/protocol"
 )
 
 // ErrNotFound is the error of deleting a limit that does not exist.
 var ErrNotFound = errors.New("no such limit")
+
+// listProbes is the number of limits whose use is read in one round trip.
+const listProbes = 2000
 
 // Set adds a limit, or replaces the one with the same KeyID, Model, Unit and Per. It binds on this
 // limiter when Set returns, and on the others within two seconds. Unit, Per and Zone may be in any
@@ -80,28 +84,50 @@ func (l *Limiter) statuses(ctx context.Context, scope protocol.Scope) ([]Status,
 		return cmp.Or(cmp.Compare(a.KeyID, b.KeyID), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Per, b.Per))
 	})
 
-	statuses := make([]Status, 0, len(rules))
-	for chunk := range slices.Chunk(rules, maxProbes) {
-		if statuses, err = l.appendStatuses(ctx, statuses, chunk); err != nil {
+	list := listing{ledger: l.ledger, now: l.book.now(), statuses: make([]Status, 0, len(rules))}
+	for chunk := range slices.Chunk(rules, listProbes) {
+		if err := list.add(ctx, chunk); err != nil {
 			return nil, fmt.Errorf("limit: %w", err)
 		}
 	}
-	return statuses, nil
+	return list.statuses, nil
 }
 
-func (l *Limiter) appendStatuses(ctx context.Context, statuses []Status, stored []protocol.Rule) ([]Status, error) {
-	now := l.book.now()
+// listing gathers the statuses of limits.
+type listing struct {
+	ledger   protocol.Ledger
+	now      time.Time
+	statuses []Status
+	failures int
+}
+
+// add reads what some limits have used. If the ledger turns that down, it goes by halves, so that a
+// few limits which cannot be summed do not hide the others.
+func (l *listing) add(ctx context.Context, stored []protocol.Rule) error {
+	const maxFailures = 50
 	rules, batch := make([]rule, len(stored)), protocol.Batch{Version: protocol.NoRules}
 	for i := range stored {
 		rules[i] = newRule(stored[i])
-		batch.Probes = append(batch.Probes, protocol.Probe{Name: stored[i].Name, Period: rules[i].periodAt(now)})
+		batch.Probes = append(batch.Probes, protocol.Probe{Name: stored[i].Name, Period: rules[i].periodAt(l.now)})
 	}
 	reply, err := l.ledger.Exchange(ctx, &batch)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		for i, view := range reply.Views {
+			l.statuses = append(l.statuses, rules[i].status(batch.Probes[i].Period, view.Used))
+		}
+		return nil
 	}
-	for i, view := range reply.Views {
-		statuses = append(statuses, rules[i].status(batch.Probes[i].Period, view.Used))
+
+	if l.failures++; l.failures > maxFailures || !errors.Is(err, protocol.ErrTurnedDown) {
+		return err
 	}
-	return statuses, nil
+	if len(stored) == 1 {
+		rules[0].problem = unreadable(err)
+		l.statuses = append(l.statuses, rules[0].status(batch.Probes[0].Period, 0))
+		return nil
+	}
+	if err := l.add(ctx, stored[:len(stored)/2]); err != nil {
+		return err
+	}
+	return l.add(ctx, stored[len(stored)/2:])
 }

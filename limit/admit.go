@@ -21,7 +21,10 @@ func (b *book) admit(request *Request) (verdict, *waiter) {
 	now := b.now()
 	v, decided := b.decide(now, request)
 	if !decided {
-		crowded := slices.IndexFunc(b.parts, func(p part) bool { return p.account.demand.blocked >= maxBlocked && !p.covered() })
+		crowded := -1
+		if b.blocked[request.KeyID] >= maxBlocked {
+			crowded = slices.IndexFunc(b.parts, func(p part) bool { return p.amount > 0 && !p.fits() })
+		}
 		if crowded < 0 {
 			return verdict{}, b.addWaiter(now, request)
 		}
@@ -52,6 +55,12 @@ func (b *book) decide(now time.Time, request *Request) (v verdict, decided bool)
 		return verdict{refusal: refusal}, true
 	}
 	down := b.link.outage != nil
+	for _, p := range b.parts {
+		if a := p.account; a.quarantine.unreadable() && p.amount > 0 {
+			b.touch(now, a) // so that it is probed again
+			down = down || a.exhausted() || !p.covered()
+		}
+	}
 	if p := b.exhaustedPart(); p != nil {
 		b.touch(now, p.account)
 		if !down && p.account.most > 0 && now.Sub(p.account.seenAt) >= viewLifetime {

@@ -114,6 +114,22 @@ func TestKeyAtItsLimitTakesNothingFromItsTeam(t *testing.T) {
 	})
 }
 
+func TestCrowdOfOneKeyLeavesRoomForItsTeam(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		p := f.proxy(budget("acme", 10))
+		huge := p.hold("acme/alice", 100)
+		flood := make(chan map[limit.Reason]int)
+		go func() { flood <- burst(1100, request("acme/alice", 100), p) }()
+		time.Sleep(time.Second)
+		assert.Equal(t, admitted, p.serve("acme/bob", 2))
+		assert.Equal(t, map[limit.Reason]int{admitted: 200}, burst(200, request("acme/bob", 0.01), p))
+
+		time.AfterFunc(2*time.Second, huge.Release)
+		p.hold("acme/bob", 100).Release()
+		assert.Equal(t, map[limit.Reason]int{limit.Busy: 1100}, <-flood)
+	})
+}
+
 func TestHoldEndsOnce(t *testing.T) {
 	inFleet(t, func(t *testing.T, f *fleet) {
 		p := f.proxy(budget("acme", 1), rate("acme", 2))
@@ -187,11 +203,11 @@ func TestModelLimitCannotBeDodged(t *testing.T) {
 		on := func(model string) limit.Limit {
 			return limit.Limit{KeyID: "acme", Model: model, Unit: limit.USD, Per: limit.Ever}
 		}
-		p := f.proxy(on("claude-opus-*"), on("llama3"), on("qwen:*"), on("phi:latest"), on("*latest"))
+		p := f.proxy(on("claude-opus-*"), on("llama3"), on("qwen:*"), on("phi:latest"), on("*latest"), on("host:5000/m:latest"))
 		ask := func(model string, others ...limit.Model) limit.Reason {
 			return p.try(limit.Request{KeyID: "acme", Model: limit.Model{Name: model}, Others: others}).Reason
 		}
-		for _, model := range []string{"claude-opus-5", "Claude-OPUS-5", "llama3", "llama3:latest", "qwen", "qwen:7b", "phi", "gpt-latest"} {
+		for _, model := range []string{"claude-opus-5", "Claude-OPUS-5", "llama3", "llama3:latest", "qwen", "qwen:7b", "phi", "gpt-latest", "x:latest", "host:5000/m", "host:5000/m:latest"} {
 			assert.Equal(t, limit.Spent, ask(model), model)
 		}
 		for _, model := range []string{"claude-haiku", "llama3:8b", "phi:mini", ""} {

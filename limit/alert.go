@@ -2,6 +2,7 @@ package limit
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"runtime/debug"
 
@@ -16,18 +17,19 @@ const maxAlerts = 1000
 type alert struct {
 	protocol.Alert
 	status Status
+	token  string // tells its announcement from every other, and is kept for a retry
 }
 
 // notifier calls [Config.OnThreshold] for the alerts that this limiter is the first to announce.
 type notifier struct {
 	ledger protocol.Ledger
-	holder string
 	call   func(Status, float64)
 	log    *slog.Logger
 	queue  chan alert
 }
 
 func (n *notifier) offer(a alert) bool {
+	a.token = rand.Text()
 	select {
 	case n.queue <- a:
 		return true
@@ -69,7 +71,7 @@ func (n *notifier) deliverPatiently(ctx context.Context, a alert) bool {
 
 // deliver cannot be cancelled: an alert that was announced and not delivered would be lost.
 func (n *notifier) deliver(a alert) error {
-	first, err := n.ledger.Announce(context.Background(), n.holder, a.Alert)
+	first, err := n.ledger.Announce(context.Background(), a.token, a.Alert)
 	if err != nil || !first {
 		return err
 	}

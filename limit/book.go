@@ -14,7 +14,8 @@ import (
 // no goroutine: the limiter asks it for the next batch, and gives it the reply.
 //
 // One lock guards it and its accounts, which makes a request's holds all or none. Admission is in
-// admit.go, the waiting requests are in wait.go, and the talk with the ledger in exchange.go.
+// admit.go, the waiting requests are in wait.go, and the talk with the ledger in exchange.go and
+// reply.go.
 type book struct {
 	bookConfig
 	// wake is signalled when next may have something new to do.
@@ -26,9 +27,12 @@ type book struct {
 	// ledger should hear of now. Nothing is done for the others.
 	active, queued []*account
 	waiters        []*waiter
-	planned        []*account // those with a demand
-	parts          []part     // the result of bind
+	planned        []*account     // those with a demand
+	parts          []part         // the result of bind
+	blocked        map[string]int // the waiters that have no room, by key id
+	servedAt       time.Time
 	link           link
+	isolation      isolation
 	closing        bool
 	jitter         *rand.Rand
 	stats          Stats
@@ -49,6 +53,7 @@ func newBook(config bookConfig) *book {
 	return &book{
 		bookConfig: config,
 		wake:       make(chan struct{}, 1),
+		blocked:    map[string]int{},
 		rules:      index{byKey: map[string][]*account{}},
 		jitter:     rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // jitter
 	}
@@ -90,10 +95,10 @@ func (b *book) review(now time.Time) {
 	kept := b.active[:0]
 	for _, a := range b.active {
 		a.peak, a.lastPeak = a.held, a.peak
-		if b.inUse(now, a) || !a.steady() {
+		if b.inUse(now, a) || !a.steady() || a.owesView && !a.quarantine.unreadable() {
 			b.enqueue(a)
 		}
-		if a.queued || a.holds > 0 || a.demand != (demand{}) {
+		if a.queued || a.quarantine.suspect || a.holds > 0 || a.demand != (demand{}) {
 			kept = append(kept, a)
 			continue
 		}
@@ -114,7 +119,7 @@ func (b *book) checkThresholds(a *account) {
 		if a.used < protocol.Amount(a.Unit, threshold*a.Max) {
 			return
 		}
-		if !b.alert(alert{protocol.Alert{Name: a.Name, Period: a.period, Max: a.Max, Threshold: threshold}, a.status()}) {
+		if !b.alert(alert{Alert: protocol.Alert{Name: a.Name, Period: a.period, Max: a.Max, Threshold: threshold}, status: a.status()}) {
 			return
 		}
 		a.alerted++

@@ -32,6 +32,7 @@ type Config struct {
 	// OnThreshold is called when the spend under a USD limit reaches one of Thresholds, which are
 	// shares of its Max: 0.8 and 1 by default. One limiter of the fleet makes the call, once for each
 	// period and Max. Calls come one at a time, off the path of requests, and a panic is logged.
+	// Close waits for them, so they must not call it.
 	OnThreshold func(status Status, threshold float64) `json:"-"`
 	Thresholds  []float64
 

@@ -22,7 +22,7 @@ type link struct {
 
 	wroteAt, reviewedAt time.Time
 	pollAt, retryAt     time.Time
-	// synced, unless it is nil, asks for a review at once, and is closed when that has been sent.
+	// synced is set while somebody waits in sync. The next exchange takes it along, and closes it.
 	synced chan struct{}
 
 	outage error
@@ -32,9 +32,9 @@ type link struct {
 // exchange is a batch on its way.
 type exchange struct {
 	protocol.Batch
-	accounts []*account // of the probes
-	sentAt   time.Time
-	synced   chan struct{}
+	probed []*account
+	sentAt time.Time
+	synced chan struct{}
 }
 
 // sync asks for an exchange that begins after now. The channel is closed when it has ended.
@@ -55,18 +55,26 @@ func (b *book) next() (*exchange, time.Duration) {
 	defer b.mu.Unlock()
 	now, link := b.now(), &b.link
 	x := &exchange{Batch: protocol.Batch{Holder: b.holder, Version: b.rules.version}, sentAt: now, synced: link.synced}
-	if link.outage != nil {
-		if x.synced == nil && now.Before(link.retryAt) {
+	if link.outage != nil || b.isolation.failed != nil {
+		if link.outage != nil && x.synced == nil && now.Before(link.retryAt) {
 			return nil, link.retryAt.Sub(now)
 		}
 		x.Write, link.synced = link.unanswered, nil
 		return x, 0
 	}
 
+	if pause := b.servedAt.Add(servePause(len(b.waiters))).Sub(now); pause > 0 {
+		return nil, pause
+	}
 	b.serve(now)
 	urgent := b.urgent(now)
 	busy := len(urgent) > 0 || len(b.queued) > 0 || link.replace || x.Version == protocol.AllRules
 	sinceReview := now.Sub(link.reviewedAt)
+	if group := b.isolation.nextGroup(busy || x.synced != nil || sinceReview >= reviewInterval); group != nil {
+		x.probed, x.synced = group, nil
+		b.fill(x, group)
+		return x, 0
+	}
 	switch {
 	case x.synced != nil, sinceReview >= reviewInterval, busy && sinceReview >= earlyReview:
 		b.review(now)
@@ -77,8 +85,9 @@ func (b *book) next() (*exchange, time.Duration) {
 	default:
 		return nil, reviewInterval - sinceReview
 	}
-	x.accounts = b.pick(urgent)
-	b.fill(x)
+	accounts := b.pick(urgent)
+	x.probed = b.isolation.trusted(now, accounts)
+	b.fill(x, accounts)
 	return x, 0
 }
 
@@ -92,6 +101,7 @@ func (b *book) urgent(now time.Time) []*account {
 	var short, blocked []*account
 	for _, a := range b.planned {
 		switch d := a.demand; {
+		case a.quarantine.suspect || a.quarantine.unreadable():
 		case d.oversize, d.amount > 0 && (a.stale || !valid || d.amount > a.free()):
 			short = append(short, a)
 		case d.blocked > 0 && (poll || d.wants > a.recorded.Wants):
@@ -123,20 +133,19 @@ func (b *book) pick(urgent []*account) []*account {
 	return accounts
 }
 
-// fill gives an exchange its probes and, if there is anything to write, its write.
-func (b *book) fill(x *exchange) {
+// fill gives an exchange its probes and, if there is anything to write, the claims of some accounts.
+func (b *book) fill(x *exchange, claiming []*account) {
 	now, link := x.sentAt, &b.link
 	write := &protocol.Write{Seq: link.seq + 1, Replace: link.replace}
-	for _, a := range x.accounts {
+	for _, a := range x.probed {
 		a.roll(now)
 		x.Probes = append(x.Probes, a.probe(a.period, now))
 	}
-	claiming := x.accounts
 	if write.Replace {
 		claiming = b.active
 	}
 	for _, a := range claiming {
-		write.Charges = a.retire(write.Charges, b.barrier)
+		write.Charges = a.retire(now, write.Charges, b.barrier)
 		lease := a.claim(b.inUse(now, a))
 		if lease != a.recorded || write.Replace {
 			write.Claims = append(write.Claims, protocol.Claim{Name: a.Name, Lease: lease})
@@ -159,84 +168,4 @@ func (b *book) record(a *account, lease protocol.Lease) {
 		b.stats.Leases++
 	}
 	a.recorded = lease
-}
-
-// succeed finishes an exchange with its reply. It returns the limits whose problems are new.
-func (b *book) succeed(x *exchange, reply *protocol.Reply) (problems []rule) {
-	changed := make([]rule, len(reply.Changed))
-	for i, stored := range reply.Changed {
-		changed[i] = newRule(stored) // which may read a file
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := b.now()
-	b.finish(now, x, nil)
-
-	problems = b.rules.update(changed, reply.Removed, x.Version == protocol.AllRules)
-	b.rules.loaded, b.rules.version = true, reply.Version
-	if reply.Version < x.Version { // a failover or a restore has undone some changes
-		b.rules.version = protocol.AllRules
-	}
-
-	if x.Write != nil {
-		b.link.unanswered, b.link.wroteAt, b.link.validUntil = nil, x.sentAt, x.sentAt.Add(leaseLifetime)
-	}
-	if x.Write != nil && !x.Write.Replace && reply.Previous != x.Write.Seq-1 {
-		// The leases have been swept, or a failover has lost writes, or there is no telling.
-		b.link.replace = true
-		for _, a := range b.active {
-			a.stale = true
-		}
-		return problems
-	}
-	b.observe(now, x, reply.Views)
-	return problems
-}
-
-// observe gives the accounts their views, and the waiters what that has granted.
-func (b *book) observe(now time.Time, x *exchange, views []protocol.View) {
-	for i, a := range x.accounts {
-		if a.roll(now); a.period == x.Probes[i].Period {
-			a.observe(now, views[i])
-			b.checkThresholds(a)
-		}
-	}
-	b.serve(now)
-	for _, a := range x.accounts {
-		a.slotWon, a.lowWater = false, min(a.free(), a.left()/sliceShare)/2
-		yields := a.others.Wants == protocol.WantsRoom && a.free() > a.demand.amount
-		if yields || a.overclaims() {
-			b.enqueue(a)
-		}
-	}
-}
-
-// fail finishes an exchange that has got no reply.
-func (b *book) fail(x *exchange, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := b.now()
-	b.finish(now, x, err)
-	b.link.retryAt = now.Add(b.jittered(retryInterval))
-	// The next server may have another history, so read all its rules and check the leases by a write.
-	b.rules.version, b.link.wroteAt = protocol.AllRules, time.Time{}
-	b.serve(now)
-}
-
-func (b *book) finish(now time.Time, x *exchange, outage error) {
-	b.stats.RoundTrips++
-	if (outage == nil) != (b.link.outage == nil) {
-		b.link.since = now
-	}
-	b.link.outage = outage
-	if x.synced != nil {
-		close(x.synced) // its waiter needs the lock to see anything
-	}
-}
-
-// outage returns the error of the last exchange.
-func (b *book) outage() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.link.outage
 }

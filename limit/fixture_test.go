@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -39,6 +40,10 @@ type link struct {
 	limit.Ledger
 	cut    atomic.Bool
 	probes atomic.Int64
+	// uncommitted keeps the usage events from being committed.
+	uncommitted atomic.Bool
+	// unreadable is a key id whose limits the ledger fails to sum.
+	unreadable atomic.Pointer[string]
 }
 
 var errCut = errors.New("the link is cut")
@@ -48,9 +53,14 @@ func (l *link) Exchange(ctx context.Context, batch *protocol.Batch) (*protocol.R
 	if l.cut.Load() {
 		return nil, errCut
 	}
+	if key := l.unreadable.Load(); key != nil && slices.ContainsFunc(batch.Probes, func(p protocol.Probe) bool { return p.KeyID == *key }) {
+		return nil, protocol.ErrTurnedDown
+	}
 	l.probes.Add(int64(len(batch.Probes)))
 	return l.Ledger.Exchange(ctx, batch)
 }
+
+func (l *link) Barrier() func() bool { return func() bool { return !l.uncommitted.Load() } }
 
 func (l *link) Sweep(ctx context.Context) error {
 	if l.cut.Load() {

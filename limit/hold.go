@@ -63,8 +63,12 @@ type part struct {
 	epoch    uint32 // the account's, at admission
 }
 
+// fits reports whether, by the last view, the limit has room for the part beside earlier waiters.
+func (p *part) fits() bool { return p.amount <= p.account.left()-p.account.demand.amount }
+
 // covered reports whether the account can take the part now: on its lease, or else in the slot.
-// The slot needs something to be left, and all else to be on the lease where others can see it.
+// The slot needs something to be left. It also needs the lease to cover the cost of the slot's last
+// hold, since other limiters would otherwise give that amount away as well.
 func (p *part) covered() bool {
 	a := p.account
 	return !a.stale && (p.amount <= a.free() || a.slotWon && !a.oversize && a.free() >= 0 && a.left() > 0)

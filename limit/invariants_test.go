@@ -82,7 +82,7 @@ func (p *proxy) reserved(r rule) (sum int64) {
 	return sum
 }
 
-// checkAccounts fails if a proxy takes more for used than is.
+// checkAccounts fails if a proxy believes that more has been used than really has.
 func (w *world) checkAccounts(p *proxy) {
 	for _, a := range p.book.active {
 		if charged := w.charged[usage{a.Name, a.period}]; a.used > charged {

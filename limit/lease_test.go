@@ -2,6 +2,7 @@ package limit_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -185,33 +186,64 @@ func TestClose(t *testing.T) {
 	})
 }
 
-func TestThresholdsAreReportedOnceAPeriod(t *testing.T) {
+func TestUncommittedCostEndsWithItsPeriod(t *testing.T) {
 	inFleet(t, func(t *testing.T, f *fleet) {
-		calls := make(chan string, 100)
-		config := limit.Config{OnThreshold: func(s limit.Status, threshold float64) {
-			calls <- fmt.Sprint(threshold, " of ", s.Max, " until ", s.Resets.Format("15:04"))
-			panic("which is logged")
-		}}
-		hourly := limit.Limit{KeyID: "acme", Unit: limit.USD, Max: 1, Per: limit.Hour}
-		proxies := []*proxy{f.newProxy(config, hourly, rate("acme", 10)), f.newProxy(config)}
-		spend := func(usd float64) (reported []string) {
-			for _, p := range proxies {
-				p.serve("acme", usd/2)
-			}
-			time.Sleep(3 * time.Second)
-			for len(calls) > 0 {
-				reported = append(reported, <-calls)
-			}
-			return reported
+		p := f.proxy(limit.Limit{KeyID: "acme", Unit: limit.Tokens, Max: 100, Per: limit.Minute})
+		p.link.uncommitted.Store(true)
+		require.Equal(t, admitted, p.serve("acme", 0))
+		time.Sleep(2*time.Minute + time.Second)
+		assert.Equal(t, admitted, f.proxy().serve("acme", 0))
+	})
+}
+
+func TestReleaseMakesNoRoomInTheNextPeriod(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		time.Sleep(time.Second / 2) // so that no review falls on the turn of the minute
+		p, other := f.proxy(rate("acme", 10)), f.proxy()
+		var holds []*limit.Hold
+		for range 5 {
+			holds = append(holds, p.hold("acme", 0))
 		}
-		assert.Empty(t, spend(0.7))
-		assert.Equal(t, []string{"0.8 of 1 until 01:00"}, spend(0.1))
-		assert.Equal(t, []string{"1 of 1 until 01:00"}, spend(0.2))
-		assert.Empty(t, spend(0.2))
-		time.Sleep(time.Hour)
-		assert.Equal(t, []string{"0.8 of 1 until 02:00"}, spend(0.9))
-		hourly.Max = 2
-		proxies[0].set(hourly)
-		assert.Equal(t, []string{"0.8 of 2 until 02:00"}, spend(0.8))
+		time.Sleep(time.Until(time.Date(2000, 1, 1, 0, 0, 59, 999e6, time.UTC)))
+		for _, hold := range holds {
+			hold.Release()
+		}
+		time.Sleep(2 * time.Millisecond)
+		for range 10 {
+			require.Equal(t, admitted, other.serve("acme", 0))
+		}
+		assert.Equal(t, limit.UsedUp, p.serve("acme", 0))
+	})
+}
+
+func TestLimitThatCannotBeSummedIsNoOutage(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		var log testserver.Log
+		p := f.newProxy(limit.Config{Logger: log.Logger()}, budget("bad", 1))
+		for i := range 100 {
+			p.set(budget(fmt.Sprint("user/", i), 1))
+		}
+		p.link.unreadable.Store(new("bad"))
+		for range 10 {
+			var clients sync.WaitGroup
+			clients.Go(func() { assert.Equal(t, limit.Unavailable, p.serve("bad", 0.01)) })
+			for i := range 100 {
+				clients.Go(func() { assert.Equal(t, admitted, p.serve(fmt.Sprint("user/", i), 0.01)) })
+			}
+			clients.Wait()
+			time.Sleep(3 * time.Second)
+		}
+		assert.Equal(t, []int{1, 0}, []int{log.Count("cannot be read"), log.Count("unreachable")})
+		statuses, err := p.List(t.Context(), "")
+		require.NoError(t, err)
+		assert.Contains(t, statuses[0].Problem, "cannot be read")
+		assert.Equal(t, limit.Status{Limit: budget("user/0", 1), Used: 0.1, Resets: statuses[0].Resets}, statuses[1])
+
+		p.link.unreadable.Store(nil)
+		for range 70 {
+			time.Sleep(time.Second / 2)
+			p.serve("bad", 0.01)
+		}
+		assert.Equal(t, admitted, p.serve("bad", 0.01))
 	})
 }

@@ -46,6 +46,6 @@ type Status struct {
 	Used float64
 	// Resets is when the next period begins. It is zero for [Ever].
 	Resets time.Time
-	// Problem is what is wrong with a limit that was written by SQL, or empty.
+	// Problem is empty, or says that the limit has an unknown zone, or why Used cannot be read.
 	Problem string
 }

@@ -39,11 +39,10 @@ func New(config Config) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("limit: %w", err)
 	}
-	holder := rand.Text()
 	l := &Limiter{ledger: config.Ledger, log: config.Logger, closed: make(chan struct{})}
-	l.notifier = &notifier{ledger: l.ledger, holder: holder, call: config.OnThreshold, log: l.log, queue: make(chan alert, maxAlerts)}
+	l.notifier = &notifier{ledger: l.ledger, call: config.OnThreshold, log: l.log, queue: make(chan alert, maxAlerts)}
 	l.book = newBook(bookConfig{
-		holder: holder, failOpen: config.FailOpen, now: time.Now, barrier: l.ledger.Barrier,
+		holder: rand.Text(), failOpen: config.FailOpen, now: time.Now, barrier: l.ledger.Barrier,
 		thresholds: config.Thresholds, alert: l.notifier.offer,
 	})
 	l.life, l.end = context.WithCancelCause(context.Background())
@@ -120,10 +119,10 @@ func (l *Limiter) exchange(x *exchange) {
 	wasDown := l.book.outage() != nil
 	reply, err := l.ledger.Exchange(l.life, &x.Batch)
 	if err != nil {
-		if !wasDown && l.life.Err() == nil {
+		l.book.fail(x, err)
+		if !wasDown && l.book.outage() != nil && l.life.Err() == nil {
 			l.log.Warn("limit ledger unreachable: requests go on while their leases last", "fail_open", l.book.failOpen, "cause", err)
 		}
-		l.book.fail(x, err)
 		return
 	}
 	if wasDown {

@@ -104,6 +104,11 @@ func newRule(stored protocol.Rule) rule {
 	return r
 }
 
+// unreadable returns the problem of a limit that the ledger has failed to sum.
+func unreadable(cause error) string {
+	return "what the limit has used cannot be read, so its requests get no lease: " + cause.Error()
+}
+
 // periodAt returns the period that holds now.
 func (r *rule) periodAt(now time.Time) protocol.Period {
 	if Period(r.Per) == Ever {

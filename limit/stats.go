@@ -10,7 +10,7 @@ type Stats struct {
 	Since     time.Time
 	LastError string
 
-	// Limits is the number of limits, and Problems that of those with a [Status.Problem].
+	// Limits is the number of limits, and Problems that of those with an unknown zone.
 	Limits, Problems int
 	// Leases is the number of limits of which this limiter has a share now. Holds counts the
 	// admitted requests that are under way, and Waiting those that have no answer yet.

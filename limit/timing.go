@@ -25,10 +25,12 @@ const (
 	retryInterval = 500 * time.Millisecond
 
 	// patience is how long a request waits for the holds and leases in its way. It looks again at
-	// least every pollInterval. One that keeps losing room to others gives up after maxWait.
+	// least every pollInterval. One that keeps losing room to others gives up after maxWait,
+	// and any request after longestWait.
 	patience     = 3 * time.Second
 	pollInterval = 100 * time.Millisecond
 	maxWait      = 15 * time.Second
+	longestWait  = time.Minute
 	// shortRetry is the RetryAfter of a refusal that may soon pass.
 	shortRetry = time.Second
 )

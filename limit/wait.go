@@ -7,8 +7,14 @@ import (
 	"github.com/tollgate/tollgate/limit/internal/protocol"
 )
 
-// maxBlocked is the most requests that wait for room under one limit. Further ones are refused.
+// maxBlocked is the most requests of one key id that wait for room. Further ones are refused.
 const maxBlocked = 1000
+
+// servePause returns the least time from one pass over the waiters to the next. It keeps a crowd of
+// them from taking the lock from the requests that have a lease.
+func servePause(waiters int) time.Duration {
+	return time.Duration(waiters/100) * time.Millisecond
+}
 
 // waiter is a request that the leases do not cover.
 type waiter struct {
@@ -50,7 +56,8 @@ func (b *book) serve(now time.Time) {
 		a.demand = demand{}
 	}
 	clear(b.planned)
-	b.planned = b.planned[:0]
+	clear(b.blocked)
+	b.planned, b.servedAt = b.planned[:0], now
 	b.answer(func(w *waiter) (verdict, bool) {
 		refusal := b.plan(now, w)
 		return verdict{refusal: refusal}, refusal != nil
@@ -77,25 +84,30 @@ func (b *book) plan(now time.Time, w *waiter) *Refusal {
 	if refusal := b.bind(now, &w.request); refusal != nil {
 		return refusal
 	}
+	waited, trips := now.Sub(w.since), b.stats.RoundTrips-w.firstTrip
+	if waited >= longestWait {
+		return unavailable()
+	}
 	if p := b.exhaustedPart(); p != nil { // by a view that is too old to refuse on
 		b.touch(now, p.account)
-		b.enqueue(p.account)
+		if !p.account.quarantine.suspect {
+			b.enqueue(p.account)
+		}
 		return nil
 	}
 
 	// A slow ledger is no reason to give up, so a wait must also have had its round trips.
-	waited, trips := now.Sub(w.since), b.stats.RoundTrips-w.firstTrip
 	impatient, starved := waited >= patience && trips >= 3, waited >= maxWait && trips >= 20
 	for i := range b.parts {
 		p, a := &b.parts[i], b.parts[i].account
-		p.oversize = p.amount > 0 && p.amount > a.left()-a.demand.amount
-		blocked := p.oversize && !a.slotOpen(now)
-		if blocked && (impatient || a.demand.blocked >= maxBlocked) || starved && !p.covered() {
+		blocked := p.amount > 0 && !p.fits() && !a.slotOpen(now)
+		if blocked && (impatient || b.blocked[w.request.KeyID] >= maxBlocked) || starved && !p.covered() {
 			return p.refuse(now, Busy)
 		}
 		if blocked {
 			d := b.demandOn(now, a)
 			d.blocked++
+			b.blocked[w.request.KeyID]++
 			d.wants = max(d.wants, p.want())
 			return nil
 		}
@@ -104,10 +116,10 @@ func (b *book) plan(now time.Time, w *waiter) *Refusal {
 		if p.amount == 0 {
 			continue
 		}
-		if d := b.demandOn(now, p.account); p.oversize {
-			d.oversize = true
-		} else {
+		if d := b.demandOn(now, p.account); p.fits() {
 			d.amount += p.amount
+		} else {
+			d.oversize = true
 		}
 	}
 	return nil

@@ -52,8 +52,8 @@ CREATE TABLE IF NOT EXISTS usage_limit_holders (
     holder     text COLLATE "C" PRIMARY KEY,
     seq        bigint NOT NULL, -- the number of its last write
     expires_at bigint NOT NULL,
-    checked_at bigint NOT NULL, -- by then, sweeps had seen it expired
-    overdue    bigint NOT NULL  -- for so many seconds
+    checked_at bigint NOT NULL, -- when a sweep last added to overdue, or else expires_at
+    overdue    bigint NOT NULL  -- the seconds of its grace that have passed
 );
 
 -- Amounts are requests, tokens, or billionths of a dollar.
@@ -62,7 +62,7 @@ CREATE TABLE IF NOT EXISTS usage_limit_leases (
     holder   text COLLATE "C",
     amount   bigint NOT NULL,
     oversize smallint NOT NULL, -- 1: it has the slot for a hold that does not fit
-    wants    smallint NOT NULL, -- its requests wait for 1 the slot, 2 room
+    wants    smallint NOT NULL, -- 1: its requests wait for that slot; 2: for room
     PRIMARY KEY (key_id, model, unit, per, holder)
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
@@ -74,11 +74,11 @@ CREATE TABLE IF NOT EXISTS usage_limit_counts (
     PRIMARY KEY (key_id, model, unit, per, period_end, period_start)
 ) WITH (fillfactor = 70);
 
--- The thresholds that have been reported, and by whom.
+-- The thresholds that have been reported.
 CREATE TABLE IF NOT EXISTS usage_limit_alerts (
     key_id text COLLATE "C", model text COLLATE "C", unit text COLLATE "C", per text COLLATE "C",
     period_end bigint, max double precision, threshold double precision,
-    holder text COLLATE "C" NOT NULL,
+    token text NOT NULL, -- of the attempt that was first
     PRIMARY KEY (key_id, model, unit, per, period_end, max, threshold)
 );
 
@@ -97,8 +97,9 @@ BEGIN
 END
 $$;
 
--- It runs before each statement too. The lock on the version then comes before any other,
--- and makes versions commit in order. They follow the clock, so a failover repeats none.
+-- Before a statement this takes the next version, and after it notes the limits that have changed.
+-- Writers of limits so take turns on the version's row, and versions are committed in order.
+-- A version is a time in microseconds, so that a standby does not use one again after a failover.
 CREATE OR REPLACE FUNCTION usage_limits_note() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE

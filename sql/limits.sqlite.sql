@@ -36,8 +36,8 @@ CREATE TABLE IF NOT EXISTS usage_limit_holders (
     holder     TEXT PRIMARY KEY,
     seq        INTEGER NOT NULL, -- the number of its last write
     expires_at INTEGER NOT NULL,
-    checked_at INTEGER NOT NULL, -- by then, sweeps had seen it expired
-    overdue    INTEGER NOT NULL  -- for so many seconds
+    checked_at INTEGER NOT NULL, -- when a sweep last added to overdue, or else expires_at
+    overdue    INTEGER NOT NULL  -- the seconds of its grace that have passed
 ) WITHOUT ROWID;
 
 -- Amounts are requests, tokens, or billionths of a dollar.
@@ -46,7 +46,7 @@ CREATE TABLE IF NOT EXISTS usage_limit_leases (
     holder   TEXT,
     amount   INTEGER NOT NULL,
     oversize INTEGER NOT NULL, -- 1: it has the slot for a hold that does not fit
-    wants    INTEGER NOT NULL, -- its requests wait for 1 the slot, 2 room
+    wants    INTEGER NOT NULL, -- 1: its requests wait for that slot; 2: for room
     PRIMARY KEY (key_id, model, unit, per, holder)
 ) WITHOUT ROWID;
 
@@ -58,11 +58,11 @@ CREATE TABLE IF NOT EXISTS usage_limit_counts (
     PRIMARY KEY (key_id, model, unit, per, period_end, period_start)
 ) WITHOUT ROWID;
 
--- The thresholds that have been reported, and by whom.
+-- The thresholds that have been reported.
 CREATE TABLE IF NOT EXISTS usage_limit_alerts (
     key_id TEXT, model TEXT, unit TEXT, per TEXT,
     period_end INTEGER, max REAL, threshold REAL,
-    holder TEXT NOT NULL,
+    token TEXT NOT NULL, -- of the attempt that was first
     PRIMARY KEY (key_id, model, unit, per, period_end, max, threshold)
 ) WITHOUT ROWID;
 

@@ -11,7 +11,7 @@ import (
 // DB is safe for concurrent use.
 type DB interface {
 	// Run applies the ledger's schema if that is missing, and does the work. It returns the sums
-	// of each of the work's filters, by requested model.
+	// of each of the work's queries.
 	Run(ctx context.Context, work Work) ([][]usagestore.Group, error)
 
 	// PostgreSQL reports whether the database is one. If not, it is SQLite.
@@ -33,9 +33,19 @@ type Work struct {
 	Write []Statement
 	// Read returns the statements for each attempt, and forgets what an earlier one has found.
 	Read func() []Statement
-	// Spend has the Under, Since and Until of the sums to read from the same snapshot.
-	Spend []usagestore.Filter
+	// Spend has the sums to read from the same snapshot. A query may have Under, Since and Until, and
+	// be grouped by the requested model.
+	Spend []usagestore.Query
+	// Reconnecting, unless it is nil, is called before an attempt on new connections.
+	Reconnecting func()
 }
+
+// Rejection is the error of a database that could be reached, and has failed to do the work.
+type Rejection struct{ Cause error }
+
+func (r Rejection) Error() string { return r.Cause.Error() }
+
+func (r Rejection) Unwrap() error { return r.Cause }
 
 // Statement has no parameters. Each of its rows is scanned into Dest, and then Each is called.
 type Statement struct {

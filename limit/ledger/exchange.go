@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -25,19 +26,25 @@ func (l *Ledger) Exchange(ctx context.Context, batch *protocol.Batch) (reply *pr
 func (l *Ledger) exchange(ctx context.Context, batch *protocol.Batch) (*protocol.Reply, error) {
 	var reply protocol.Reply
 	var previous int64
-	sums := planSums(batch.Probes)
+	sums, version := planSums(batch.Probes), batch.Version
 	work := usagedb.Work{Read: func() []usagedb.Statement {
 		reply = protocol.Reply{Views: make([]protocol.View, len(batch.Probes))}
-		return append(selectChanges(batch.Version, &reply), l.selectViews(batch, reply.Views)...)
+		return append(selectChanges(version, &reply), l.selectViews(batch, reply.Views)...)
 	}}
+	if version != protocol.NoRules {
+		work.Reconnecting = func() { version = protocol.AllRules } // the next server may have another history
+	}
 	for _, s := range sums {
-		work.Spend = append(work.Spend, s.filter)
+		work.Spend = append(work.Spend, s.query)
 	}
 	if batch.Write != nil {
 		work.Write = l.write(batch.Holder, batch.Write, &previous)
 	}
 
 	groups, err := l.db.Run(ctx, work)
+	if _, answered := errors.AsType[usagedb.Rejection](err); answered {
+		return nil, fmt.Errorf("%w: %w", protocol.ErrTurnedDown, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -131,16 +138,19 @@ func (l *Ledger) selectViews(batch *protocol.Batch, views []protocol.View) (stat
 type sum struct {
 	probe  int
 	period protocol.Period
-	filter usagestore.Filter
+	query  usagestore.Query
 }
 
 func planSums(probes []protocol.Probe) (sums []sum) {
 	add := func(probe int, period protocol.Period) {
-		filter := usagestore.Filter{Under: probes[probe].KeyID}
-		if period != protocol.Forever {
-			filter.Since, filter.Until = time.Unix(period.Start, 0), time.Unix(period.End, 0)
+		query := usagestore.Query{Filter: usagestore.Filter{Under: probes[probe].KeyID}}
+		if probes[probe].Model != "" {
+			query.By = []usagestore.Dimension{usagestore.ByRequestedModel}
 		}
-		sums = append(sums, sum{probe, period, filter})
+		if period != protocol.Forever {
+			query.Since, query.Until = time.Unix(period.Start, 0), time.Unix(period.End, 0)
+		}
+		sums = append(sums, sum{probe, period, query})
 	}
 	for i, probe := range probes {
 		if probe.Unit == protocol.Requests {

@@ -63,14 +63,14 @@ func (l *Ledger) Sweep(ctx context.Context) error {
 }
 
 // Announce implements [limit.Ledger].
-func (l *Ledger) Announce(ctx context.Context, holder string, alert protocol.Alert) (first bool, err error) {
-	insert := statement(`INSERT INTO usage_limit_alerts AS a (%[1]s, period_end, max, threshold, holder) VALUES (%s, %d, %g, %g, %s)
-		ON CONFLICT (%[1]s, period_end, max, threshold) DO UPDATE SET holder = a.holder RETURNING holder`,
-		nameColumns, l.name(alert.Name), alert.End, alert.Max, alert.Threshold, l.db.Quote(holder))
-	var announcer string
-	insert.Dest, insert.Each = []any{&announcer}, func() {}
+func (l *Ledger) Announce(ctx context.Context, token string, alert protocol.Alert) (first bool, err error) {
+	insert := statement(`INSERT INTO usage_limit_alerts AS a (%[1]s, period_end, max, threshold, token) VALUES (%s, %d, %g, %g, %s)
+		ON CONFLICT (%[1]s, period_end, max, threshold) DO UPDATE SET token = a.token RETURNING token`,
+		nameColumns, l.name(alert.Name), alert.End, alert.Max, alert.Threshold, l.db.Quote(token))
+	var recorded string
+	insert.Dest, insert.Each = []any{&recorded}, func() {}
 	_, err = l.db.Run(ctx, usagedb.Work{Write: []usagedb.Statement{insert}})
-	return announcer == holder, err
+	return recorded == token, err
 }
 
 // inTurn runs the work of an operator's call.

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,6 +12,7 @@ import (
 	"github.com/tollgate/tollgate/limit/internal/protocol"
 	"github.com/tollgate/tollgate/limit/ledger"
 	"github.com/tollgate/tollgate/sql"
+	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/dbi"
 )
 
@@ -162,4 +164,41 @@ func TestRoleNeedsOnlyTheListedRights(t *testing.T) {
 	assert.Equal(t, limit.Spent, p.serve("acme", 1))
 	assert.Equal(t, []float64{1}, p.used("acme"))
 	assert.NoError(t, ledger.New(p.store).Sweep(t.Context()))
+}
+
+func TestLimitThatCannotBeSummedStopsNoOther(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	owner := db.proxy()
+	owner.set(budget("old", 5), limit.Limit{KeyID: "new", Unit: limit.USD, Max: 5, Per: limit.Day})
+	_, err := owner.store.Store(t.Context(), usagestore.Event{CreatedAt: time.Now().AddDate(0, -1, 0), APIKeyID: "old", CostTotalUSD: 1})
+	require.NoError(t, err)
+	_, err = owner.store.Prune(t.Context(), time.Now().AddDate(0, 0, -7))
+	require.NoError(t, err)
+
+	role := db.server.Name + "_proxy"
+	db.exec(`CREATE ROLE %s LOGIN PASSWORD 'secret'; GRANT ALL ON ALL TABLES IN SCHEMA public TO %[1]s;
+		GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO %[1]s; REVOKE ALL ON usage_pruned FROM %[1]s`, role)
+	p := db.newProxy(dbi.Config{User: role, Password: "secret"}, limit.Config{})
+	assert.Equal(t, limit.Unavailable, p.serve("old", 1))
+	assert.Equal(t, admitted, p.serve("new", 1))
+	assert.Zero(t, p.Stats().Since, "there has been no outage")
+	statuses, err := p.Status(t.Context(), "old")
+	require.NoError(t, err)
+	assert.Contains(t, statuses[0].Problem, "usage_pruned")
+
+	db.exec("GRANT SELECT ON usage_pruned TO %s", role)
+	p.awaitAnswer(admitted, "old", 1)
+}
+
+func TestReconnectReadsAllLimitsAgain(t *testing.T) {
+	t.Parallel()
+	db := newPostgres(t, testserver.NewDatabase(t))
+	link := testserver.NewLink(t, db.server)
+	p := db.newProxy(dbi.Config{DSN: link.DSN()}, limit.Config{})
+	p.set(budget("acme", 0))
+	// No trigger notes this, as if the next server had never had the limit.
+	db.exec("BEGIN; SET LOCAL session_replication_role = replica; DELETE FROM usage_limits; COMMIT")
+	<-link.Trap("usage_limit_version", testserver.LoseAnswer)
+	p.awaitAnswer(admitted, "acme", 1)
 }

@@ -74,6 +74,7 @@ func selectChanges(since int64, reply *protocol.Reply) []usagedb.Statement {
 	case protocol.NoRules:
 		return nil
 	case protocol.AllRules:
+		reply.Complete = true
 		return []usagedb.Statement{version, selectRules("true", &reply.Changed)}
 	}
 

@@ -83,7 +83,7 @@ func (l *Ledger) Rules(_ context.Context, scope protocol.Scope) (rules []protoco
 func (l *Ledger) Exchange(_ context.Context, batch *protocol.Batch) (*protocol.Reply, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	reply := &protocol.Reply{Version: int64(len(l.changes) + 1)}
+	reply := &protocol.Reply{Version: int64(len(l.changes) + 1), Complete: batch.Version == protocol.AllRules}
 	if batch.Write != nil {
 		reply.Previous = l.write(batch.Holder, batch.Write)
 	}
@@ -171,13 +171,13 @@ func (l *Ledger) Sweep(context.Context) error {
 }
 
 // Announce implements [protocol.Ledger].
-func (l *Ledger) Announce(_ context.Context, holder string, alert protocol.Alert) (bool, error) {
+func (l *Ledger) Announce(_ context.Context, token string, alert protocol.Alert) (bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.alerts[alert] == "" {
-		l.alerts[alert] = holder
+		l.alerts[alert] = token
 	}
-	return l.alerts[alert] == holder, nil
+	return l.alerts[alert] == token, nil
 }
 
 // Barrier implements [protocol.Ledger]. There are no events to wait for.

@@ -7,6 +7,7 @@ package protocol
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 )
@@ -28,6 +29,9 @@ const (
 	MaxSkew = time.Minute
 )
 
+// ErrTurnedDown marks the error of a ledger that can be reached, and has failed to do what was asked.
+var ErrTurnedDown = errors.New("turned down by the ledger")
+
 // Ledger is shared by the limiters of a fleet. Its methods are safe for concurrent use, and
 // give up by themselves on a server that does not answer.
 type Ledger interface {
@@ -43,8 +47,8 @@ type Ledger interface {
 	Exchange(ctx context.Context, batch *Batch) (*Reply, error)
 	// Sweep lets the grace of expired holders run, and deletes what is no longer needed.
 	Sweep(ctx context.Context) error
-	// Announce records an alert, and reports whether holder was the first to.
-	Announce(ctx context.Context, holder string, alert Alert) (first bool, err error)
+	// Announce records an alert, and reports whether it was first announced with this token.
+	Announce(ctx context.Context, token string, alert Alert) (first bool, err error)
 
 	// Barrier returns a function that reports whether every event that the usage store has been
 	// given until now is committed, or lost. Neither does any I/O.
@@ -142,9 +146,10 @@ type Reply struct {
 	Previous int64
 	// Version grows with every change to the rules.
 	Version int64
-	// Changed and Removed are the changes since the batch's Version.
-	Changed []Rule
-	Removed []Name
+	// Changed and Removed are the changes since the batch's Version. With Complete, Changed is all rules.
+	Complete bool
+	Changed  []Rule
+	Removed  []Name
 	// Views are in the order of the probes.
 	Views []View
 }

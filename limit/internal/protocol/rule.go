@@ -31,9 +31,16 @@ func (n Name) Covers(model string) bool {
 	if n.Model == "" {
 		return true
 	}
-	wanted, model := strings.ToLower(n.Model), strings.TrimSuffix(strings.ToLower(model), latest)
-	return pattern.Match(wanted, model) ||
-		strings.Contains(wanted, ":") && !strings.Contains(model, ":") && pattern.Match(wanted, model+latest)
+	wanted, model := strings.ToLower(n.Model), strings.ToLower(model)
+	bare := strings.TrimSuffix(model, latest)
+	// The tag is added only for a pattern that has one, or "*latest" would cover every model.
+	return pattern.Match(wanted, model) || pattern.Match(wanted, bare) ||
+		hasTag(wanted) && !hasTag(bare) && pattern.Match(wanted, bare+latest)
+}
+
+// hasTag looks for a colon after the last slash, since a registry's port has one too.
+func hasTag(model string) bool {
+	return strings.LastIndexByte(model, ':') > strings.LastIndexByte(model, '/')
 }
 
 // Period is a span of time, in seconds since 1970: Start <= t < End.

@@ -13,11 +13,13 @@ import (
 type commits struct {
 	events  *writer.Writer
 	backlog backlog.Backlog
-	// replayed is a count of postponed events, none of which is in the backlog any more.
+	// replayed is an earlier value of the writer's Postponed. The events that it counted have all left
+	// the backlog.
 	replayed atomic.Int64
 
 	mu sync.Mutex
-	// gone, unless it is nil, reports whether replayed can be raised to watched.
+	// watched is the next value for replayed, and gone reports whether its events have left too. It is
+	// nil while nothing is being watched.
 	gone    func() bool
 	watched int64
 }

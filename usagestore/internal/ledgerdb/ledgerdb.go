@@ -20,7 +20,7 @@ import (
 type Config struct {
 	Writer database.Writer
 	Reader database.Pool
-	// Exchange commits and then reads in one round trip. It is nil for a database without any.
+	// Exchange commits and then reads in one round trip. It is nil on SQLite.
 	Exchange func(ctx context.Context, write, read []database.Statement) error
 	Timeout  time.Duration
 
@@ -75,12 +75,20 @@ func (db *DB) Run(ctx context.Context, work usagedb.Work) (groups [][]usagestore
 
 	ctx, cancel := context.WithTimeout(caller, db.config.Timeout)
 	defer cancel()
+	attempt := func() {
+		if err = db.prepare(ctx); err == nil {
+			groups, err = db.attempt(ctx, work)
+		}
+		db.observe(err)
+	}
 	if err = ctx.Err(); err == nil {
-		err = database.Retry(ctx, db.config.Writer, func() (err error) {
-			if err = db.prepare(ctx); err == nil {
-				groups, err = db.attempt(ctx, work)
+		_ = database.Retry(ctx, db.config.Writer, func() error { // its result is in err
+			if err != nil && work.Reconnecting != nil {
+				work.Reconnecting()
 			}
-			db.observe(err)
+			if attempt(); err == nil || tooSlow(err) {
+				return nil
+			}
 			return err
 		})
 	}
@@ -90,21 +98,29 @@ func (db *DB) Run(ctx context.Context, work usagedb.Work) (groups [][]usagestore
 	return groups, db.explain(err)
 }
 
-// attempt takes one round trip, unless the rollups are in another state than last time.
+// tooSlow reports whether the database itself has given a statement up. A retry would fare no better.
+func tooSlow(err error) bool {
+	failure := database.Describe(err)
+	return failure.TimedOut && failure.Class == database.Transient
+}
+
+// attempt takes one round trip on PostgreSQL, unless the rollups are in another state than last time.
 func (db *DB) attempt(ctx context.Context, work usagedb.Work) ([][]usagestore.Group, error) {
-	if work.Read == nil {
+	exchange := func(read []database.Statement) error { return db.config.Exchange(ctx, work.Write, read) }
+	switch state := db.state.Load(); {
+	case work.Read == nil:
 		return nil, db.write(ctx, work.Write)
-	}
-	if db.config.Exchange != nil && len(work.Spend) == 0 {
-		return nil, db.config.Exchange(ctx, work.Write, work.Read())
-	}
-	if state := db.state.Load(); db.config.Exchange != nil && state != nil {
-		groups, ok, err := db.read(work, state, true, func(read []database.Statement) error { return db.config.Exchange(ctx, work.Write, read) })
-		if ok || err != nil {
+	case db.config.Exchange != nil && len(work.Spend) == 0:
+		return nil, exchange(work.Read())
+	case db.config.Exchange != nil && state != nil:
+		if groups, ok, err := db.read(work, state, true, exchange); ok || err != nil {
 			return groups, err
 		}
-	} else if err := db.write(ctx, work.Write); err != nil {
-		return nil, err
+		// The write has been committed, and only the sums were planned for an outdated state.
+	default:
+		if err := db.write(ctx, work.Write); err != nil {
+			return nil, err
+		}
 	}
 	return db.readWithState(ctx, work)
 }
@@ -148,7 +164,8 @@ func (db *DB) readWithState(ctx context.Context, work usagedb.Work) (groups [][]
 func (db *DB) read(work usagedb.Work, state *rollup.State, mayUseRollups bool, send func([]database.Statement) error) ([][]usagestore.Group, bool, error) {
 	spend, err := query.NewSpend(db.dialect, state, work.Spend, mayUseRollups)
 	if err != nil {
-		return nil, false, &database.Error{Class: database.TableUnusable, Text: err.Error()}
+		db.state.Store(nil) // which says what rights the role has
+		return nil, false, &database.Error{Class: database.RowRefused, Text: err.Error()}
 	}
 	if err := send(append(work.Read(), spend.Statements()...)); err != nil {
 		return nil, false, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tollgate/tollgate/internal/usagedb"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 )
@@ -62,14 +63,17 @@ func (db *DB) explain(err error) error {
 	if db.PostgreSQL() {
 		script = "limits.postgresql.sql as the owner of usage_events, and grant the rights that it lists"
 	}
+	advice := ""
 	switch {
-	case failure.Class == database.RowRefused:
-		return errors.New(failure.Text)
-	case failure.Class != database.TableUnusable:
+	case failure.Class == database.ConnectFailed, failure.Class == database.ConnectionLost:
 		return fmt.Errorf("%w: %s", usagestore.ErrUnavailable, failure.Text)
+	case failure.Class == database.RowRefused:
+		return usagedb.Rejection{Cause: errors.New(failure.Text)}
+	case failure.Class != database.TableUnusable:
 	case db.config.Migrate:
-		return fmt.Errorf("%w: %s; apply the script %s", usagestore.ErrUnavailable, failure.Text, script)
+		advice = "; apply the script " + script
 	default:
-		return fmt.Errorf("%w: %s; Config.DisableAutoMigrate is set, so apply the script %s", usagestore.ErrUnavailable, failure.Text, script)
+		advice = "; Config.DisableAutoMigrate is set, so apply the script " + script
 	}
+	return usagedb.Rejection{Cause: fmt.Errorf("%w: %s%s", usagestore.ErrUnavailable, failure.Text, advice)}
 }

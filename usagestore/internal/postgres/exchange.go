@@ -40,6 +40,7 @@ func (p *Pool) inTransaction(mode string, statements []database.Statement) []dat
 	return slices.Concat([]database.Statement{
 		{SQL: "BEGIN ISOLATION LEVEL " + mode},
 		{SQL: "SET LOCAL jit = off"},
-		{SQL: fmt.Sprint("SET LOCAL statement_timeout = ", database.Milliseconds(p.config.Timeout))},
+		// The server gives up first, so that a slow statement is not taken for a frozen link.
+		{SQL: fmt.Sprint("SET LOCAL statement_timeout = ", database.Milliseconds(p.config.Timeout*3/4))},
 	}, statements, []database.Statement{{SQL: "COMMIT"}})
 }

@@ -17,13 +17,13 @@ import (
 	"github.com/tollgate/tollgate/usagestore/internal/rollup"
 )
 
-// Spend sums the tokens and costs of many filters, of which it knows Under, Since and Until, in
-// statements that can share a round trip with others. Filters that differ only in a key id of the
-// same depth share one plan, so each further key costs a few index lookups.
+// Spend sums the tokens and costs of many queries, in statements that can share a round trip with
+// others. A query may have Under, Since and Until, and be grouped by the requested model. Those that
+// differ only in a key id of the same depth share one plan, so a further key costs a few lookups.
 //
 // It is planned for a state of the rollups that was read earlier, and checks that state.
 type Spend struct {
-	filters []usagestore.Filter
+	queries []usagestore.Query
 	plans   map[window]*plan
 	parts   []part
 	row     relation.Row
@@ -34,10 +34,11 @@ type Spend struct {
 type window struct {
 	since, until time.Time
 	depth        int
+	byModel      bool
 }
 
-func windowOf(f *usagestore.Filter) window {
-	w := window{since: f.Since.UTC(), until: f.Until.UTC()}
+func windowOf(f *usagestore.Query) window {
+	w := window{since: f.Since.UTC(), until: f.Until.UTC(), byModel: len(f.By) > 0}
 	if f.Under != "" {
 		w.depth = keytree.Depth(f.Under)
 	}
@@ -49,22 +50,25 @@ var (
 	spendSlots = report.SlotsOf("total_tokens", "cost_total_usd")
 )
 
-// NewSpend plans for clean filters. It fails with [usagestore.ErrPruned] if this role cannot see
+// NewSpend plans for clean queries. It fails with [usagestore.ErrPruned] if this role cannot see
 // all of one.
-func NewSpend(d *database.Dialect, state *rollup.State, filters []usagestore.Filter, mayUseRollups bool) (*Spend, error) {
-	s := &Spend{filters: filters, plans: map[window]*plan{}}
+func NewSpend(d *database.Dialect, state *rollup.State, queries []usagestore.Query, mayUseRollups bool) (*Spend, error) {
+	s := &Spend{queries: queries, plans: map[window]*plan{}}
 	roots := map[window][]string{}
-	for i := range filters {
-		w := windowOf(&filters[i])
-		roots[w] = append(roots[w], filters[i].Under)
+	for i := range queries {
+		w := windowOf(&queries[i])
+		roots[w] = append(roots[w], queries[i].Under)
 	}
 	for w, keys := range roots {
-		q := usagestore.Query{Filter: usagestore.Filter{Since: w.since, Until: w.until}, By: spendShape.Names[1:]}
+		q := usagestore.Query{Filter: usagestore.Filter{Since: w.since, Until: w.until}}
+		if w.byModel {
+			q.By = []usagestore.Dimension{usagestore.ByRequestedModel}
+		}
 		p := &plan{dialect: d, state: withMonths(state, w), events: relation.Events(d), shape: spendShape, firstTag: len(s.parts)}
 		if keys = slices.Compact(slices.Sorted(slices.Values(keys))); len(keys) == 1 {
 			q.Under = keys[0]
 		} else {
-			q.By, q.Depth, p.roots = spendShape.Names, w.depth, keys
+			q.By, q.Depth, p.roots = append([]usagestore.Dimension{usagestore.ByKey}, q.By...), w.depth, keys
 		}
 		p.query, p.outputs = q, []output{{report.NewSummary(q), q.By, spendSlots}}
 		if err := p.build(mayUseRollups); err != nil {
@@ -103,7 +107,7 @@ func (s *Spend) Statements() (statements []database.Statement) {
 	return statements
 }
 
-// Groups returns those of each filter by requested model, with their requests, tokens and costs.
+// Groups returns those of each query, with their requests, tokens and costs.
 // If ok is false, plan again for the current state or, if that was it, without the rollups.
 func (s *Spend) Groups() (groups [][]usagestore.Group, ok bool) {
 	byRoot := map[window]map[string][]usagestore.Group{}
@@ -117,8 +121,8 @@ func (s *Spend) Groups() (groups [][]usagestore.Group, ok bool) {
 			byRoot[w][root] = append(byRoot[w][root], group)
 		}
 	}
-	for i := range s.filters {
-		groups = append(groups, byRoot[windowOf(&s.filters[i])][s.filters[i].Under])
+	for i := range s.queries {
+		groups = append(groups, byRoot[windowOf(&s.queries[i])][s.queries[i].Under])
 	}
 	return groups, true
 }

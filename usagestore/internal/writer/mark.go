@@ -12,8 +12,8 @@ func (w *Writer) Mark() Mark {
 	return Mark{last, w.Postponed()}
 }
 
-// Settled reports whether every record before the mark has its final state. Those that have gone
-// to the backlog are among the first so many that the writer has postponed.
+// Settled reports whether every record before the mark has its final state. If so, postponed is
+// the value of [Writer.Postponed] at a moment when it included those records.
 func (m Mark) Settled() (postponed int64, settled bool) {
 	if m.last == nil {
 		return m.postponed, true
