@@ -44,8 +44,8 @@ type Dialect struct {
 	// Probe returns a join that looks up the rows of a table that meet condition, through an
 	// index, for each row of what precedes it.
 	Probe func(table, condition string) string
-	// Trunc returns the whole part of a float, as a float or an integer.
-	Trunc func(expression string) string
+	// Round returns the integer that is nearest to a float between -10^9 and 10^9.
+	Round func(expression string) string
 
 	// CreatedAtText is created_at as text that instant.Parse reads, and that the database
 	// compares with that column.

@@ -47,7 +47,7 @@ var dialect = database.Dialect{
 	Probe: func(table, condition string) string { // OFFSET keeps the planner from making another join of it
 		return "CROSS JOIN LATERAL (SELECT * FROM " + table + " WHERE " + condition + " OFFSET 0) AS probed"
 	},
-	Trunc: func(expression string) string { return "trunc(" + expression + ")" },
+	Round: func(expression string) string { return "CAST(" + expression + " AS integer)" },
 
 	CreatedAtText: `COALESCE(to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), created_at::text)`,
 	Since:         func(name string, t time.Time) string { return name + " >= '" + instant.Format(t) + "'" },

@@ -34,7 +34,7 @@ type plan struct {
 	state   *rollup.State
 	events  relation.Relation
 	query   usagestore.Query
-	outputs []output
+	outputs []output // the first needs every slot that another does
 	// roots, unless nil, are key ids of one depth. The outputs are then right only for those.
 	roots []string
 
@@ -156,9 +156,7 @@ func (p *plan) addChanges(c *cover, ids string) {
 
 func (p *plan) addEvents(f *usagestore.Filter, index relation.Index, ids string) {
 	sum := relation.Sum{By: p.query.By, Where: append(p.events.Filter(f, index), ids, p.nearRoots())}
-	if len(p.outputs) == 1 {
-		sum.Slots = p.outputs[0].Slots
-	}
+	sum.Slots = p.outputs[0].Slots
 	if p.query.Step != "" {
 		sum.At = fmt.Sprintf("COALESCE(%s, %d)", p.dialect.Quarter, time.Time{}.Unix())
 	}

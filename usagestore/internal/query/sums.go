@@ -31,7 +31,7 @@ func Report(ctx context.Context, tx database.Session, d *database.Dialect, filte
 	var builder report.Builder
 	p, err := sum(ctx, tx, d, usagestore.Query{Filter: clean, By: by}, func() []output {
 		builder = report.NewBuilder()
-		return []output{{builder.ByModel, by[1:], nil}, {builder.ByKey, by[:1], report.UsageSlots}}
+		return []output{{builder.ByModel, by[1:], report.TotalsSlots}, {builder.ByKey, by[:1], report.UsageSlots}}
 	})
 	if err != nil {
 		return usagestore.Report{}, err

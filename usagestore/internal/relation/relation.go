@@ -61,12 +61,13 @@ func (r Relation) values() (values [report.Slots]string) {
 			values[m.Slot] = "CAST(" + m.Column + " AS BIGINT)"
 			continue
 		}
+		// Whether the cast rounds or truncates, the rest makes up for it.
 		scaled := "CAST(" + m.Column + " AS DOUBLE PRECISION) * 1e3"
-		whole := r.dialect.Trunc(scaled)
+		whole := "CAST(" + scaled + " AS BIGINT)"
 		ifInRange := func(value string) string {
-			return fmt.Sprintf("CASE WHEN abs(%s) <= %g THEN CAST(%s AS BIGINT) END", m.Column, column.MaxMagnitude, value)
+			return fmt.Sprintf("CASE WHEN %s BETWEEN -%g AND %[2]g THEN %s END", m.Column, column.MaxMagnitude, value)
 		}
-		values[m.Slot], values[m.Slot+1] = ifInRange(whole), ifInRange("round(("+scaled+" - "+whole+") * 1e9)")
+		values[m.Slot], values[m.Slot+1] = ifInRange(whole), ifInRange(r.dialect.Round("("+scaled+" - "+whole+") * 1e9"))
 	}
 	for i := range values {
 		values[i] = r.sign + values[i]

@@ -53,9 +53,13 @@ const (
 
 // SlotsOf returns Requests, and the slots of the measures of some columns.
 func SlotsOf(columns ...string) []int {
+	return slotsWhere(func(m Measure) bool { return slices.Contains(columns, m.Column) })
+}
+
+func slotsWhere(wanted func(Measure) bool) []int {
 	slots := []int{Requests}
 	for _, m := range Measures {
-		if slices.Contains(columns, m.Column) {
+		if wanted(m) {
 			slots = append(slots, m.Slot)
 			if m.Fraction {
 				slots = append(slots, m.Slot+1)

@@ -60,8 +60,11 @@ func entries[Entry any](s *Summary, entry func(*usagestore.Group) Entry) []Entry
 	return list
 }
 
-// UsageSlots are those of [Sums] that a [usagestore.Usage] shows.
-var UsageSlots = SlotsOf("total_tokens", "audio_seconds", "documents", "pages", "cost_total_usd")
+// The slots of [Sums] that a [usagestore.Totals] and a [usagestore.Usage] show.
+var (
+	TotalsSlots = slotsWhere(func(Measure) bool { return true })
+	UsageSlots  = SlotsOf("total_tokens", "audio_seconds", "documents", "pages", "cost_total_usd")
+)
 
 func usageOf(g *usagestore.Group) usagestore.Usage {
 	return usagestore.Usage{

@@ -42,7 +42,9 @@ var dialect = database.Dialect{
 		return fmt.Sprintf("%s >= %s AND %[1]s < %[3]s", name, quote(from), quote(to))
 	},
 	Probe: func(table, condition string) string { return "CROSS JOIN " + table + " ON " + condition },
-	Trunc: func(expression string) string { return "CAST(" + expression + " AS INTEGER)" },
+	Round: func(expression string) string { // quicker than round()
+		return "(CAST(" + expression + " + 1000000000.5 AS INTEGER) - 1000000000)"
+	},
 
 	CreatedAtText: `CAST(created_at AS TEXT)`,
 	Since:         since,
