@@ -97,7 +97,9 @@ var pricingWord = regexp.MustCompile(`(step:` + pricingText + `|[^\s=]+)(?:=(` +
 // has added is shown as it is.
 func (b *bill) readPricing(pricing string) (source string) {
 	source, words, _ := strings.Cut(pricing, " ")
-	if source != "" {
+	if date, ok := strings.CutPrefix(source, "builtin@"); ok {
+		b.Facts = append(b.Facts, fact{"Price", "The built-in list, as of " + date})
+	} else if source != "" {
 		b.Facts = append(b.Facts, fact{"Price", cmp.Or(pricingSources[source], source)})
 	}
 	for _, word := range pricingWord.FindAllStringSubmatch(words, -1) {

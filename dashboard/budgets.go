@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/limit"
@@ -78,8 +80,20 @@ func (v *view) ToLimit(page string, b budget) string {
 	return v.To(page, "id", b.KeyID, "model", b.Model, "unit", string(b.Unit), "per", string(b.Per))
 }
 
+// checkLimitKey refuses what a limiter would, with an error that would look like an outage.
+func checkLimitKey(keyID string) error {
+	const longest = 1024
+	if len(keyID) > longest || strings.ContainsFunc(keyID, unicode.IsControl) {
+		return invalid("No limit can be on that key id: it is too long, or has a control character.")
+	}
+	return nil
+}
+
 // budgets returns the limits on the view's key, under it and above it, the fullest first.
 func (h *handler) budgets(ctx context.Context, v *view) (page budgetsPage, _ error) {
+	if err := checkLimitKey(v.Key); err != nil {
+		return page, err
+	}
 	below, err := h.Limits.List(ctx, v.Key)
 	if err != nil {
 		return page, err

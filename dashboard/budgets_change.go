@@ -25,6 +25,9 @@ func (f limitForm) reply() (reply, error) {
 
 // findLimit returns the limit that the URL names.
 func (h *handler) findLimit(ctx context.Context, v *view) (*budget, error) {
+	if err := checkLimitKey(v.Param("id")); err != nil {
+		return nil, err
+	}
 	statuses, err := h.Limits.Status(ctx, v.Param("id"))
 	if err != nil {
 		return nil, err

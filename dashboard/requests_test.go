@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +19,9 @@ import (
 
 const requests = march + "&page=requests"
 
-func (p page) requestIDs() []string { return p.all(`href="[^"]*id=([^&]*)&amp;(?:key=[^&]*&amp;)?page=request[&"]`) }
+func (p page) requestIDs() []string {
+	return p.all(`href="[^"]*id=([^&]*)&amp;(?:key=[^&]*&amp;)?page=request[&"]`)
+}
 
 func TestFindingARequest(t *testing.T) {
 	s := newSite(t)
@@ -72,11 +75,11 @@ func TestHowACostCameAbout(t *testing.T) {
 	s.store(usagestore.Event{
 		CreatedAt: noon, RequestID: "full", OK: true, Model: "m", InputTokens: 3000, OutputTokens: 500, TotalTokens: 3500, CachedTokens: new(int64(2000)),
 		CostInputUSD: 0.0025, CostCacheReadUSD: new(0.0005), CostOutputUSD: 0.005, CostTotalUSD: 0.018,
-		Pricing: `builtin model="my model" long_context tier=flex web_search=0.01 step:"a=b"=2e-05 novelty=7`,
+		Pricing: `builtin@2026-08-21 model="my model" long_context tier=flex web_search=0.01 step:"a=b"=2e-05 novelty=7`,
 	})
 	text := s.open("?page=request&id=full").text()
 	assert.Contains(t, text, "Input 1,000 $2.50 $0.002500 Cache reads 2,000 $0.25 $0.000500 Output 500 $10.00 $0.005000 Fees and other units $0.010000 Total 3,500 $0.018000")
-	assert.Contains(t, text, "Price builtin Priced as my model Long-context rates Yes Service tier flex novelty 7 Web search $0.010000 of the total A step on a=b $0.000020")
+	assert.Contains(t, text, "Price The built-in list, as of 2026-08-21 Priced as my model Long-context rates Yes Service tier flex novelty 7 Web search $0.010000 of the total A step on a=b $0.000020")
 }
 
 func TestEstimatedAndUnpricedRequestsStandOut(t *testing.T) {
@@ -161,9 +164,8 @@ func TestAnExportThatFailsHalfwayIsNotAFile(t *testing.T) {
 }
 
 func TestNamesAreNoFormulas(t *testing.T) {
-	for name, want := range map[string]string{
-		"=1+1": "'=1+1", " @x": "' @x", "-2": "'-2", "\tx": "'\tx", "a;=1": "a;'=1", "a\n+1": "a\n'+1", `a,"b"`: `a,"b"`, "a-b": "a-b",
-	} {
+	for _, want := range []string{"'=1+1", "' @x", "'-2", "'\tx", "a;'=1", "a\n'+1", `a,"b"`, "a-b"} {
+		name := strings.ReplaceAll(want, "'", "")
 		s := newSite(t)
 		e := event(name, name, 0.0000001)
 		e.EndUser = name

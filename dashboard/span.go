@@ -100,6 +100,17 @@ func (s span) days() int {
 // Last is an instant of the span's last day.
 func (s span) Last() time.Time { return s.Until.Add(-time.Second) }
 
+// FirstDate and LastDate are for the fields of a form. They are empty for the zero span.
+func (s span) FirstDate() string { return s.date(s.Since) }
+func (s span) LastDate() string  { return s.date(s.Last()) }
+
+func (s span) date(t time.Time) string {
+	if s.Since.IsZero() {
+		return ""
+	}
+	return t.Format(time.DateOnly)
+}
+
 // previous returns the span before. If s is not over, that is cut at the same point, so that the
 // morning of today is not compared with all of yesterday.
 func (s span) previous(now time.Time) span {

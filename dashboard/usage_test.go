@@ -120,6 +120,7 @@ func TestWrongAddressesAreRefusedBeforeTheStoreIsAsked(t *testing.T) {
 		"?measure=joy":                             "is not a measure",
 		"?by=end_user":                             "split by key, model or provider",
 		"?model=%ff":                               "is not text",
+		"?page=budgets&key=a%09b":                  "No limit can be on that key id",
 		"?page=requests&outcome=maybe":             "succeeded or failed",
 		"?page=requests&before=noon":               "is not a time",
 		"?page=requests&skip=99999999999999999999": "cannot begin at row",
@@ -136,7 +137,7 @@ func TestInputAsPeopleWriteIt(t *testing.T) {
 	s.store(event("acme", "m", 2))
 	for _, link := range []string{
 		"?from=2026/3/1&to=31+mar+2026", "?from=20260310&to=March+10,+2026", "?to=2026.03.10",
-		march + "&typed=1&key=+acme/+&measure=Spend&step=DAY",
+		march + "&typed=1&key=+acme/+&measure=Spend&step=DAY", march + "&zone=europe/berlin", march + "&zone=utc",
 	} {
 		assert.Contains(t, s.open(link).text(), "Spend $2.00", link)
 	}

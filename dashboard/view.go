@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tollgate/tollgate/internal/calendar"
 	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/usagestore"
 )
@@ -80,7 +81,7 @@ func (v *view) parse() (err error) {
 		return err
 	}
 	if name := v.Param("zone"); name != "" {
-		zone, err := loadZone(name)
+		zone, err := calendar.LoadZone(name)
 		if err != nil {
 			return invalid("%q is not a time zone, such as Europe/Berlin or UTC.", name)
 		}
@@ -90,8 +91,6 @@ func (v *view) parse() (err error) {
 	v.Span, err = parseSpan(v.Param("range"), v.Param("from"), v.Param("to"), v.Now)
 	return err
 }
-
-func loadZone(name string) (*time.Location, error) { return time.LoadLocation(name) }
 
 func (v *view) reads() bool {
 	return v.request.Method == http.MethodGet || v.request.Method == http.MethodHead
@@ -151,9 +150,9 @@ func link(values url.Values, pairs ...string) string {
 	if values == nil {
 		values = url.Values{}
 	}
-	for i := 0; i < len(pairs); i += 2 {
-		if values.Del(pairs[i]); pairs[i+1] != "" {
-			values.Set(pairs[i], pairs[i+1])
+	for pair := range slices.Chunk(pairs, 2) {
+		if values.Del(pair[0]); pair[1] != "" {
+			values.Set(pair[0], pair[1])
 		}
 	}
 	return "?" + values.Encode()
