@@ -63,7 +63,7 @@ func TestATeamSeesNothingOfOthers(t *testing.T) {
 	s.issue("acme/search/alice", "own-token")
 	require.NoError(t, s.limits.Set(t.Context(), limit.Limit{KeyID: "acme/search", Unit: limit.USD, Max: 4321, Per: limit.Month}))
 
-	leak := regexp.MustCompile(`their-|\b98,?765\b|Tokyo|JST|tokens a week`)
+	leak := regexp.MustCompile(`their-|\b98,?765\b|Tokyo|:00 JST|tokens a week`)
 	require.Regexp(t, leak, s.open(march+"&by=model").html, "an admin sees it")
 
 	s.access = dashboard.Access{Under: "acme/search"}

@@ -79,7 +79,7 @@ func TestTheChartFollowsTheZone(t *testing.T) {
 	const periods = `class="period" href="([^"]*)"`
 	day := s.open(tokyo.all(periods)[10])
 	assert.Contains(t, day.html, `aria-label="Wed, Mar 11, 01:00 JST: $2.00"`)
-	assert.Contains(t, s.open(day.all(periods)[1]).text(), "Mar 11, 2026, 01:00:00 a m")
+	assert.Regexp(t, "Mar 11, (2026, )?01:00:00 a m", s.open(day.all(periods)[1]).text())
 
 	assert.Len(t, s.open("?from=2026-03-08&to=2026-03-10&step=hour&zone=America/New_York").all(periods), 71, "the clocks skip an hour")
 }

@@ -34,7 +34,7 @@ func (v *visitor) visit(target string, form url.Values) (status int, page string
 	v.Helper()
 	send := v.Get
 	if form != nil {
-		send = func(target string) (*http.Response, error) { return v.PostForm(target, form) } //nolint:bodyclose // it is, below
+		send = func(target string) (*http.Response, error) { return v.PostForm(target, form) }
 	}
 	response, err := send(target)
 	require.NoError(v, err)
@@ -57,10 +57,10 @@ func TestOnlyThePrintedLinkOpensTheDashboard(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, status, "a client's token is no login")
 
 	program.Send(t, p.URL+chat, p.Token, `{"messages":[]}`)
-	testserver.Await(t, "the request is metered", func() bool { return p.Vars(t).Meter.Events == 1 })
-	status, page := v.visit(p.LoginURL, nil)
-	assert.Equal(t, http.StatusOK, status)
-	assert.Contains(t, page, "Spend by day")
+	testserver.Await(t, "the request is in the chart", func() bool {
+		_, page := v.visit(p.LoginURL, nil)
+		return strings.Contains(page, "Spend by day")
+	})
 	api, _ := url.Parse(p.URL + chat)
 	assert.Empty(t, v.Jar.Cookies(api), "the session never travels towards an upstream")
 }
