@@ -198,7 +198,7 @@ func TestUncommittedCostEndsWithItsPeriod(t *testing.T) {
 
 func TestReleaseMakesNoRoomInTheNextPeriod(t *testing.T) {
 	inFleet(t, func(t *testing.T, f *fleet) {
-		time.Sleep(time.Second / 2) // so that no review falls on the turn of the minute
+		time.Sleep(50*time.Second + time.Second/2) // so that no review falls on the turn of the minute
 		p, other := f.proxy(rate("acme", 10)), f.proxy()
 		var holds []*limit.Hold
 		for range 5 {
