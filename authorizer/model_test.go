@@ -140,6 +140,15 @@ func upload(body string) *http.Request {
 	return newRequest("POST /v1/audio/transcriptions", body, "Content-Type", "multipart/form-data; boundary=bound")
 }
 
+func TestAFormFieldThatDecidesThePriceMustBePlain(t *testing.T) {
+	auth, _ := setUp(t, authorizer.Config{})
+	for _, n := range []string{part(`name="n"`, strings.Repeat(" ", 5000)+"10"), "Content-Transfer-Encoding: base64\r\n" + part(`name="n"`, "MTA=")} {
+		r := upload(form(part(`name="model"`, "A"), n))
+		r.URL.Path = "/v1/images/edits"
+		serve(auth, r).assertRefused(t, 400)
+	}
+}
+
 func TestForms(t *testing.T) {
 	auth, _ := setUp(t, authorizer.Config{})
 	file, a, b := part(`name="file"; filename="a.wav"`, "RIFF"), part(`name="model"`, "A"), part(`name="model"`, "B")

@@ -22,22 +22,26 @@ type Limiter interface {
 // admit takes the request's hold, or returns why it gets none.
 func (x *exchange) admit() error {
 	m, q := x.meter, x.inbound
-	if m.config.Limits == nil || q.Route.Unit == dialect.Nothing {
+	if m.config.Limits == nil {
 		return nil
 	}
 	request := limit.Request{KeyID: x.keyID, Model: x.spell(q.Model)}
 	x.requestedModel = request.Model.Name
 	if limiter, ok := m.config.Limits.(*limit.Limiter); ok && !limiter.Binds(x.keyID) {
-		return nil // which spares it the work of its worst case
+		return nil // without working out a worst case that nobody needs
 	}
 
-	request.Indirect = q.Indirect || q.MoreOthers || dialect.PicksModels(q.Model) || slices.ContainsFunc(q.Others, dialect.PicksModels)
+	request.Indirect = q.Indirect || q.MoreOthers || x.omitsModel() ||
+		dialect.PicksModels(q.Model) || slices.ContainsFunc(q.Others, dialect.PicksModels)
 	for _, name := range q.Others {
 		if other := x.spell(name); other.Name != request.Model.Name && !slices.Contains(request.Others, other) {
 			request.Others = append(request.Others, other)
 		}
 	}
 	request.Worst, request.Unpriced = x.worstCase(&request)
+	if q.Route.Unit == dialect.Nothing && request.Worst.USD == 0 {
+		return nil // a moderation, which most providers do not charge for
+	}
 	if q.Tools.Images && q.ImageModel == "" {
 		request.Others = append(request.Others, limit.Model{Name: dialect.DefaultImageModel})
 	}
@@ -46,7 +50,14 @@ func (x *exchange) admit() error {
 	defer wait.stop()
 	var err error
 	x.hold, err = m.config.Limits.Admit(wait, request)
+	x.pace.last = time.Now() // the model did not think while the request waited
 	return err
+}
+
+// omitsModel reports whether the request leaves out the model that its API asks for. An upstream
+// may then run its default.
+func (x *exchange) omitsModel() bool {
+	return x.inbound.Model == "" && x.inbound.Route.Default == dialect.Insert
 }
 
 func (x *exchange) spell(model string) limit.Model {
@@ -125,8 +136,12 @@ func (x *exchange) refuseUnadmitted(err error) {
 	if status, ok := limitStatuses[why.Reason]; ok {
 		refusal.Status = status
 	}
+	if why.Reason == limit.OtherModel && x.omitsModel() {
+		refusal.Message = "the request must name its model, since some models have limits of their own"
+	}
 	if refusal.Status == http.StatusTooManyRequests {
-		if refusal.Final = why.RetryAfter <= 0 || why.RetryAfter > maxRetryWait; !refusal.Final {
+		refusal.Final = why.RetryAfter <= 0 || why.RetryAfter > maxRetryWait
+		if !refusal.Final {
 			refusal.RetryAfter = why.RetryAfter
 		}
 		if why.Unit != limit.USD {

@@ -85,8 +85,12 @@ func (d *draft) outputTokens(modelLimit int64) int64 {
 	q, u := d.inbound, &d.usage
 	seen := max(tokensIn(u.GeneratedBytes), u.Output+tokensIn(u.UncountedBytes), u.ProjectedOutput, 1)
 	answers := max(q.Choices, 1) * max(q.Prompts, 1)
-	firm := dialect.Cap(d.attribution.Provider, q.Model, &q.Facts) == request.FirmCap
-	for _, limit := range []int64{q.MaxOutput, modelLimit} {
+	firmness, requestLimit := dialect.Cap(d.attribution.Provider, q.Model, &q.Facts), q.MaxOutput
+	if firmness == request.Uncapped { // or a key that the upstream ignores would make its thinking free
+		requestLimit = 0
+	}
+	firm := firmness == request.FirmCap
+	for _, limit := range []int64{requestLimit, modelLimit} {
 		// Any other cap that the text has plainly passed is one that the upstream does not heed.
 		if all := float64(limit) * float64(answers); limit > 0 && (firm || float64(seen) <= 2*all) {
 			return max(int64(min(float64(seen+d.hidden), all)), u.Output)

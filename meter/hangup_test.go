@@ -206,6 +206,7 @@ func TestHiddenReasoningIsEstimatedFromTheStreamsPace(t *testing.T) {
 		"neither":                         {members: `"n":1`, perToken: 10 * time.Millisecond, want: 585},
 		"turned off":                      {members: `"reasoning_effort":"none"`, perToken: 10 * time.Millisecond, want: 585},
 		"up to the cap":                   {members: `"reasoning_effort":"high","max_tokens":1,"max_completion_tokens":800`, perToken: 10 * time.Millisecond, want: 800},
+		"beside a null":                   {members: `"reasoning_effort":"high","max_tokens":null,"max_completion_tokens":800`, perToken: 10 * time.Millisecond, want: 800},
 		"a cap that is ignored":           {members: `"reasoning_effort":"high","max_completion_tokens":1`, perToken: 10 * time.Millisecond, want: 1585},
 		"a misspelt cap":                  {members: `"reasoning_effort":"high","Max_Tokens":1`, perToken: 10 * time.Millisecond, want: 1585},
 		"a cap that every upstream heeds": {members: `"reasoning_effort":"high","max_tokens":100`, perToken: 10 * time.Millisecond, want: 100},
@@ -223,6 +224,21 @@ func TestHiddenReasoningIsEstimatedFromTheStreamsPace(t *testing.T) {
 			})
 			assert.InEpsilon(t, c.want, chain.only(t).OutputTokens, 0.1, name)
 			assert.Equal(t, meter.UsageEstimated, chain.only(t).ErrorType)
+		})
+	}
+}
+
+func TestACapThatTheAPILacksDoesNotMakeThoughtFree(t *testing.T) {
+	for path, body := range map[string]string{
+		"/v1/responses": `{"stream":true,"reasoning":{"effort":"high"},"max_tokens":1}`,
+		chat:            `{"stream":true,"reasoning_effort":"high","n_predict":1}`,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			chain := newChain(t, meter.Config{})
+			r := leaving(t, 15*time.Second, body)
+			r.URL.Path = path
+			chain.serve(r, neverAnswering)
+			assert.InEpsilon(t, 20*50, chain.only(t).OutputTokens, 0.01, path)
 		})
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -138,6 +140,68 @@ func TestAWaitForAHoldEndsWithTheClientAndAtShutdown(t *testing.T) {
 		assert.Equal(t, 503, w.Code)
 		assert.Contains(t, w.Body.String(), "shutting down")
 		assert.Zero(t, l.count())
+	})
+}
+
+func TestAWaitForAHoldIsNotBilledAsThought(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChain(t, meter.Config{Limits: admitFunc(func(context.Context, limit.Request) (*limit.Hold, error) {
+			time.Sleep(10 * time.Second)
+			return nil, nil //nolint:nilnil // no limit binds
+		})})
+		c.serve(post(chat, `{"stream":true,"reasoning_effort":"high"}`), answering(sseType, contentChunk))
+		assert.EqualValues(t, 1, c.only(t).OutputTokens)
+	})
+}
+
+// mortal is a proxy's link to the ledger, of which nothing is heard once it is killed. The type
+// parameters stand for types that package limit keeps to itself.
+type mortal[Batch, Reply any] struct {
+	limit.Ledger
+	exchange func(context.Context, Batch) (Reply, error)
+	killed   atomic.Bool
+}
+
+func newMortal[Batch, Reply any](ledger limit.Ledger, exchange func(context.Context, Batch) (Reply, error)) *mortal[Batch, Reply] {
+	return &mortal[Batch, Reply]{Ledger: ledger, exchange: exchange}
+}
+
+func (m *mortal[Batch, Reply]) Exchange(ctx context.Context, batch Batch) (none Reply, err error) {
+	if m.killed.Load() {
+		return none, errors.New("killed")
+	}
+	return m.exchange(ctx, batch)
+}
+
+func TestAKilledProxysLeaseComesBackAndItsSpendCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ledger := limit.NewMemoryLedger()
+		link := newMortal(ledger, ledger.Exchange)
+		doomed, survivor := newLimited(t, link, meter.Config{}, budget("acme", 1)), newLimited(t, ledger, meter.Config{})
+		require.NoError(t, survivor.Prepare(t.Context()))
+		require.Equal(t, []int{200, 200, 200, 200}, doomed.statuses("T", 4))
+
+		// It dies with half the budget on hold, and with the one oversize hold.
+		var clients sync.WaitGroup
+		over := make(chan struct{})
+		for _, body := range []string{`{"model":"A","max_tokens":500}`, oversize} {
+			clients.Go(func() { doomed.serve(post(chat, body), func(http.ResponseWriter, *http.Request) { <-over }) })
+			time.Sleep(5 * time.Second)
+		}
+		link.killed.Store(true)
+		defer func() { // so that its limiter can be closed
+			link.killed.Store(false)
+			close(over)
+			clients.Wait()
+		}()
+
+		time.Sleep(2 * time.Minute)
+		assert.Equal(t, 429, survivor.send("T", oversize).Code, "what it held may have been spent")
+
+		time.Sleep(time.Minute)
+		assert.InDelta(t, 0.2, survivor.used()["acme usd"], 1e-9)
+		assert.Equal(t, 200, survivor.send("T", oversize).Code)
+		assert.Equal(t, append(slices.Repeat([]int{200}, 15), 402), survivor.statuses("T", 16))
 	})
 }
 

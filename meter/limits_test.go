@@ -255,6 +255,27 @@ func TestWhatCostsNothingPassesASpentBudget(t *testing.T) {
 	})
 }
 
+func TestAModerationWithAPriceIsLimited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimited(t, limit.NewMemoryLedger(), meter.Config{Price: always(meter.Price{Input: 1000})}, budget(alice, 0.01))
+		for _, want := range []int{200, 402} {
+			assert.Equal(t, want, l.serve(post("/v1/moderations", plainRequest), nickel).Code)
+		}
+		assert.InDelta(t, 0.01, l.only(t).CostTotalUSD, 1e-9)
+	})
+}
+
+func TestALimitOnAModelCannotBeDodgedByNamingNone(t *testing.T) {
+	onB := perMinute("", 0, limit.Requests)
+	onB.Model = "B"
+	withLimits(t, []limit.Limit{onB}, func(t *testing.T, l limited) {
+		w := httptest.NewRecorder()
+		l.meter.Middleware(answering(jsonType, `{"model":"B"}`)).ServeHTTP(w, post(chat, `{}`))
+		assert.Equal(t, 403, w.Code)
+		assert.Contains(t, w.Body.String(), "must name its model")
+	})
+}
+
 func TestALimitOnAModelCannotBeDodged(t *testing.T) {
 	onB := budget(alice, 0.05)
 	onB.Model = "B"

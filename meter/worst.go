@@ -19,7 +19,7 @@ const (
 
 	// No token is shorter than a byte, so the input is a token for each byte of the body, and these.
 	templateTokens   = 64   // that a chat template adds
-	toolPromptTokens = 2000 // that a provider adds to explain tools
+	toolPromptTokens = 2000 // that a provider adds to explain tools, and each of its own
 	tokensPerPicture = 16_384
 	// gpt-4o-mini counts so many that a picture costs what it does at gpt-4o.
 	tokensPerMiniPicture = 48_200
@@ -39,7 +39,7 @@ const (
 // Which of its models does what is the upstream's choice, so all work is priced at the dearest.
 func (x *exchange) worstCase(r *limit.Request) (worst limit.Amount, unpriced bool) {
 	q := x.inbound
-	b := bounds{Request: &q.Request, op: q.Route.Operation, survey: q.Survey()}
+	b := bounds{Request: &q.Request, op: q.Route.Operation, survey: q.Survey(), longCache: dialect.MayCacheLong(&q.Request)}
 	b.capped = dialect.Cap(x.attribution.Provider, r.Model.Name, &q.Facts) != request.Uncapped
 
 	main := x.lookUp(x.attribution.Provider, nil, []string{x.attribution.Model, q.Model, r.Model.Name, r.Model.Alias, x.attribution.RequestedModel}, q.Model)
@@ -77,9 +77,10 @@ func (s *sum) add(times float64, p *price.Price, most price.Usage) {
 // bounds works out the most that a request can use.
 type bounds struct {
 	*request.Request
-	op     *dialect.Operation
-	survey request.Survey
-	capped bool
+	op        *dialect.Operation
+	survey    request.Survey
+	capped    bool // the upstream will heed its MaxOutput
+	longCache bool
 }
 
 // at returns the worst case of the request if all its work is done by one model.
@@ -92,10 +93,10 @@ func (b *bounds) at(p *price.Price, model string) (s sum) {
 	answer := b.answer(model, modelCap)
 	s.add(attempts, p, answer)
 
-	if b.Tools.Steps > 0 {
+	if tools := max(b.Tools.Steps, b.Tools.Delegates); tools > 0 {
 		// A step reads all that has been written, and the request's cap does not bind it. Then the
 		// main model reads it all again.
-		steps, output := float64(b.Tools.Steps)*b.uses(), max(b.Tools.MaxOutput, modelCap)
+		steps, output := float64(tools)*b.uses(), max(b.Tools.MaxOutput, modelCap)
 		step := price.Usage{Output: output, CacheWrite1h: answer.CacheWrite1h, Fast: answer.Fast}
 		step.Input = whole(float64(answer.Input+answer.Output) + steps*float64(output))
 		s.add(attempts*steps, p, step)
@@ -123,7 +124,7 @@ func (b *bounds) answer(model string, modelCap int64) price.Usage {
 
 	switch b.op.Unit {
 	case dialect.Documents:
-		input += float64(b.Documents) * float64(b.QueryBytes) // each is read with the query
+		input += float64(b.Documents) * float64(b.SharedBytes)
 		u.SearchUnits = 1 + whole((float64(b.Documents)+input/tokensPerRerankChunk)/chunksPerSearchUnit)
 	case dialect.Seconds:
 		text := float64(b.survey.Bytes - b.survey.MediaBytes)
@@ -132,14 +133,17 @@ func (b *bounds) answer(model string, modelCap int64) price.Usage {
 		output = float64(b.Characters) * speechTokensPerChar
 	case dialect.Images:
 		output = answers * tokensPerGeneratedImage * max(pixels(b.ImageSize)/pixelsPerGeneratedImage, 1)
-	case dialect.Tokens, dialect.Nothing:
+	case dialect.Tokens:
+		input += float64(max(b.Prompts-1, 0)) * float64(b.SharedBytes)
+		input += float64(b.Tools.Hosted) * b.uses() * (input + output)
+	case dialect.Nothing:
 	}
 	if b.op.NoOutput {
 		output = 0
 	}
 	u.Input, u.Output = whole(input), whole(output)
 
-	if b.survey.LongCache {
+	if b.longCache {
 		u.CacheWrite1h = u.Input
 	}
 	if b.Tools.Search {
@@ -155,7 +159,7 @@ func (b *bounds) answer(model string, modelCap int64) price.Usage {
 func (b *bounds) input(model string) float64 {
 	tokens := b.survey.Bytes - b.survey.MediaBytes + templateTokens
 	if b.Tools.Any {
-		tokens += toolPromptTokens
+		tokens += toolPromptTokens * max(b.Tools.BuiltIn, 1)
 	}
 	if b.survey.Pictures > 0 && strings.Contains(model, "4o-mini") {
 		return float64(tokens + b.survey.Pictures*tokensPerMiniPicture)

@@ -62,6 +62,8 @@ func TestTheOutputThatIsHeld(t *testing.T) {
 		{chat, `{"max_tokens":10}`, 10},
 		{chat, `{"max_tokens":64000}`, 64000},
 		{chat, `{"max_completion_tokens":10,"n":3}`, 30},
+		{chat, `{"max_tokens":null,"max_completion_tokens":10}`, 10},
+		{chat, `{"max_tokens":10,"max_completion_tokens":null}`, 10},
 		{chat, `{"max_tokens":1,"max_completion_tokens":738}`, 738},
 		{chat, `{"max_tokens":10,"prediction":{"content":"12345"}}`, 10 + 19},
 		{chat, `{"max_tokens":10,"reasoning":{"max_tokens":500}}`, 510},
@@ -72,6 +74,7 @@ func TestTheOutputThatIsHeld(t *testing.T) {
 		{"/v1/responses/compact", `{}`, modelCap},
 		{messages, `{"max_tokens":10}`, 10},
 		{"/v1/projects/p/locations/l/publishers/anthropic/models/A:rawPredict", `{"max_tokens":10}`, 10},
+		{"/v1/projects/p/locations/l/publishers/mistralai/models/A:rawPredict", `{"max_tokens":10,"n":8}`, 80},
 		{generate, `{"generationConfig":{"maxOutputTokens":10,"candidateCount":2}}`, 20},
 		{"/v1beta/models/A:streamGenerateContent", `{"generation_config":{"max_output_tokens":10,"thinking_config":{"thinking_budget":90}}}`, 100},
 		{converse, `{"inferenceConfig":{"maxTokens":10}}`, 10},
@@ -97,6 +100,9 @@ func TestTheOutputThatIsHeld(t *testing.T) {
 		{messages, `{"max_tokens":10,"messages":[{"content":[{"tool":{"definition":{"model":"B","max_tokens":9000}}}]}]}`, 10 + 9000},
 		{messages, `{"max_tokens":10,"context_management":{"edits":[{"type":"compact_20260112"}]}}`, 10 + modelCap},
 		{messages, `{"max_tokens":10,"context_management":{"edits":[{"type":"clear_thinking"}]}}`, 10},
+		{chat, `{"max_tokens":10,"tools":[{"type":"openrouter:advisor","parameters":{"model":"B"}}]}`, 10 + modelCap},
+		{chat, `{"max_tokens":10,"tools":[{"type":"openrouter:subagent"}]}`, 2 * (10 + modelCap)},
+		{chat, `{"max_tokens":10,"plugins":[{"id":"fusion","analysis_models":["A","B"]}]}`, 4 * (10 + modelCap)},
 	} {
 		assert.InDelta(t, c.want, asked(t, "p", post(c.path, c.body), byOutput).Worst.USD, 1e-6, "%s %s", c.path, c.body)
 	}
@@ -112,6 +118,7 @@ func TestNoSpellingOfACapShrinksTheHold(t *testing.T) {
 			`{"max_tokens":1,"max\u005ftokens":5000}`, `{"max_tokens":1,"max_tokens":"5_000"}`, `{"max_tokens":1,"max_tokens":5e3}`,
 			`{"max_tokens":-1,"max_completion_tokens":1}`, `{"max_tokens":1,"n_predict":-1}`, `{"max_tokens":1,"extra_body":{"max_tokens":null}}`,
 			`{"max_tokens":50,"n":"1_00"}`, `{"max_tokens":50,"n":" \u003100 "}`, `{"max_tokens":50,"n":100,"n":1}`, `{"max_tokens":50,"n":99.5}`,
+			`{"max_tokens":null}`, `{"max_tokens":null,"n_predict":1}`, `{"max_tokens":1,"Max_Tokens":null}`,
 			`{"n":0}`, `{"n":-3}`, `{"max_tokens":1,"n":-4294967196}`, `{"max_tokens":1,"n":1e999}`, `{"max_tokens":18446744073709551617}`,
 			`{"model":"deepseek-chat","max_completion_tokens":1}`,
 		},
@@ -174,16 +181,41 @@ func TestTheInputThatIsHeld(t *testing.T) {
 	}
 }
 
+func TestInputThatIsReadAgainIsHeldAgain(t *testing.T) {
+	text := strings.Repeat("x", 100_000)
+	for _, c := range []struct {
+		path, shape string
+		reads       int
+	}{
+		{chat, `{"max_tokens":1,"tools":[{"type":"function"}],"messages":["TEXT"]}`, 1},
+		{messages, `{"max_tokens":1,"tools":[{"type":"web_search_20250305","max_uses":5}],"system":"TEXT"}`, 6},
+		{messages, `{"max_tokens":1,"tools":[{"type":"web_fetch_20250910","max_uses":2}],"system":"TEXT"}`, 3},
+		{"/v1/responses", `{"max_output_tokens":1,"tools":[{"type":"code_interpreter"}],"input":"TEXT"}`, 2},
+		{"/v1/completions", `{"prompt":["a","b","c"],"suffix":"TEXT"}`, 3},
+		{"/v1/rerank", `{"documents":["a","b","c"],"instruction":"TEXT"}`, 4},
+	} {
+		held := asked(t, "p", post(c.path, strings.Replace(c.shape, "TEXT", text, 1)), byInput).Worst.USD
+		assert.InEpsilon(t, c.reads*len(text), held, 0.05, c.shape)
+	}
+
+	const desktop = `{"tools":[{"type":"computer_20250124"},{"type":"text_editor_20250728"},{"type":"bash_20250124"}]}`
+	assert.Greater(t, asked(t, "p", post(messages, desktop), byInput).Worst.USD, 3*2000.0, "the provider explains each of its own tools")
+}
+
 func TestTheRatesThatARequestAsksForAreHeld(t *testing.T) {
 	prices := always(meter.Price{Input: 1e6, CacheWrite: new(1.25e6), Fast: 3})
 	for body, want := range map[string]float64{
-		`{"system":[{"cache_control":{"ttl":"5m"}}]}`:                    1.25,
-		`{"messages":[{"content":[{"cache_control":{"ttl":"1h"}}]}]}`:    2,
-		`{"cache_control":{"\u0074tl":"1h"}}`:                            2,
-		`{"messages":[{"content":[{"cachePoint":{"ttl":"1h"}}]}],"a":1}`: 2,
+		`{"system":[{"cache_control":{"type":"ephemeral"}}]}`:                                                    1.25,
+		`{"extra_body":{"cache_control":{"ttl":"1h"}}}`:                                                          2,
+		`{"input":[{"content":[{"cache_control":{"ttl":"1h"}}]}]}`:                                               2,
+		`{"messages":[{"content":[{"source":{"content":[{"cache_control":{"ttl":"1h"}}]},"type":"document"}]}]}`: 2,
+		`{"messages":[{"content":[{"cache_control":{"ttl":"1h"}}]}]}`:                                            2,
+		`{"cache_control":{"\u0074tl":"1h"}}`:                                                                    2,
+		`{"messages":[{"content":[{"cachePoint":{"ttl":"1h"}}]}],"a":1}`:                                         2,
 		`{"speed":"fast"}`: 3.75,
 	} {
-		assert.InDelta(t, want*float64(len(body)+64), asked(t, "p", post(messages, body), prices).Worst.USD, 1e-6, body)
+		worst := asked(t, "p", post(messages, body), prices).Worst
+		assert.InDelta(t, want*float64(worst.Tokens-16384), worst.USD, 1e-6, body)
 	}
 }
 
@@ -207,6 +239,8 @@ func TestUnitsAndFeesAreHeld(t *testing.T) {
 		{chat, `{"web_search_options":{}}`, meter.Price{WebSearch: 1}, 1},
 		{messages, `{"tools":[{"type":"web_search_20250305","max_uses":5}]}`, meter.Price{WebSearch: 1}, 5},
 		{generate, `{"tools":[{"google_search":{}}]}`, meter.Price{WebSearchPrompt: 1}, 1},
+		{generate, `{"tools":[{"enterprise_web_search":{}}]}`, meter.Price{WebSearchPrompt: 1}, 1},
+		{chat, `{"plugins":[{"id":"web"}]}`, meter.Price{WebSearch: 1}, 1},
 		{"/v1/responses", `{"tools":[{"type":"code_interpreter"}]}`, meter.Price{CodeSession: 1}, 1},
 		{chat, `{"n":100}`, meter.Price{}, 0},
 	} {

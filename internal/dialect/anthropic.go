@@ -38,13 +38,9 @@ var anthropic = register(Dialect{
 		{Name: "speed", Fact: mayBeFast},
 		request.At("metadata", request.Key{Name: "user_id", Fact: request.EndUser(3)}),
 	},
-	MediaKeys: []string{"signature"},
-	SurveyKeys: request.Keys{
-		cacheControl, request.At("system", cacheControl), request.At("tools", cacheControl),
-		request.At("messages", cacheControl,
-			request.At("content", cacheControl, blockSource, request.At("content", cacheControl, blockSource, imageURL))),
-	},
-	SurveyHints: []string{"source", "ttl"},
+	MediaKeys:   []string{"signature"},
+	SurveyKeys:  request.Keys{request.At("messages.content", blockSource, request.At("content", blockSource, imageURL))},
+	SurveyHints: []string{"source"},
 
 	Fields: response.Join(
 		response.Fields{
@@ -79,13 +75,13 @@ var anthropic = register(Dialect{
 	Quotas: anthropicQuotas,
 })
 
-var messages = &Operation{Caps: []request.Cap{{Key: "max_tokens"}}}
+// On Vertex, the models of other publishers share this operation, and some of those take n.
+var messages = &Operation{Keys: request.Keys{samplesKey}, Caps: []request.Cap{{Key: "max_tokens"}}}
 
 var (
-	advisor      = request.Keys{stepModelKey, {Name: "max_uses", Fact: toolUses}, {Name: "max_tokens", Fact: stepOutput}}
-	addedTool    = request.At("tool.definition", advisor...)
-	cacheControl = request.At("cache_control", cacheTTL)
-	blockSource  = request.Key{Name: "source", Fact: attachment("media_type")}
+	advisor     = request.Keys{stepModelKey, {Name: "max_uses", Fact: toolUses}, {Name: "max_tokens", Fact: stepOutput}}
+	addedTool   = request.At("tool.definition", advisor...)
+	blockSource = request.Key{Name: "source", Fact: attachment("media_type")}
 )
 
 var anthropicQuotas = &QuotaHeaders{

@@ -39,10 +39,7 @@ var _ = register(Dialect{
 		capHolder("textGenerationConfig", request.Key{Name: "maxTokenCount", Fact: request.MaxOutput}),
 		{Name: "max_gen_len", Fact: request.MaxOutput},
 	},
-	SurveyKeys: request.Keys{
-		request.At("system", cachePoint), request.At("toolConfig.tools", cachePoint),
-		request.At("messages.content", cachePoint, converseImage, request.At("toolResult.content", converseImage)),
-	},
+	SurveyKeys: request.Keys{request.At("messages.content", converseImage, request.At("toolResult.content", converseImage))},
 	// An id says which region's price applies, and the name in an answer does not.
 	PriceRequested: true,
 
@@ -84,7 +81,6 @@ var _ = register(Dialect{
 const bedrockErrorHeader = "X-Amzn-Errortype"
 
 var (
-	cachePoint    = request.At("cachePoint", cacheTTL)
 	converseImage = request.At("image", request.Key{Name: "source", Fact: picture})
 	converseCaps  = []request.Cap{{Key: "inferenceConfig", Inside: []string{"maxTokens"}}}
 
@@ -99,7 +95,7 @@ var (
 	invokeKeys = request.Keys{
 		{Name: "max_tokens_to_sample", Fact: request.MaxOutput},
 		{Name: "maxTokens", Fact: request.MaxOutput},
-		{Name: "n", Fact: samples},
+		samplesKey,
 		{Name: "num_generations", Fact: samples},
 		{Name: "numResults", Fact: samples},
 		{Name: "samples", Fact: samples},

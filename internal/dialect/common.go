@@ -47,8 +47,9 @@ var (
 
 // The keys and facts that several APIs have.
 var (
-	modelKey = request.Key{Name: "model", Kind: request.ModelName}
-	typeKey  = request.Key{Name: "type", Kind: request.Tag, Fact: toolType}
+	modelKey   = request.Key{Name: "model", Kind: request.ModelName}
+	typeKey    = request.Key{Name: "type", Kind: request.Tag, Fact: toolType}
+	samplesKey = request.Key{Name: "n", Fact: samples}
 	// stepModelKey is the model of a tool that reads the whole conversation.
 	stepModelKey = request.Key{Name: "model", Kind: request.ModelName, Fact: func(f *request.Facts, _ jsontext.Value) { f.Tools.Steps++ }}
 
@@ -66,17 +67,34 @@ func capHolder(name string, inside ...request.Key) request.Key {
 
 func hasTools(f *request.Facts, _ jsontext.Value) { f.Tools.Any = true }
 
-func searches(f *request.Facts, _ jsontext.Value) { f.Tools.Search = true }
+func searches(f *request.Facts, _ jsontext.Value) {
+	f.Tools.Search = true
+	f.Tools.Hosted++
+}
+
+// sharedInput is the fact of text that is read with each document or prompt.
+func sharedInput(f *request.Facts, value jsontext.Value) { f.SharedBytes += int64(len(value)) }
 
 func mayBeFast(f *request.Facts, _ jsontext.Value) { f.Fast = true }
 
-// toolType knows the tools that a provider charges for.
+// toolType knows the tools that cost more than their definitions do.
 func toolType(f *request.Facts, value jsontext.Value) {
 	kind, tools := request.Text(value), &f.Tools
-	has := func(part string) bool { return bytes.Contains(kind, []byte(part)) }
-	tools.Search = tools.Search || has("web_search") || has("file_search")
-	tools.Code = tools.Code || has("code_interpreter")
-	tools.Images = tools.Images || has("image_generation")
+	if string(kind) == "function" || string(kind) == "custom" {
+		return
+	}
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return bytes.Contains(kind, []byte(part)) })
+	}
+	search, code, images := has("web_search", "file_search"), has("code_interpreter"), has("image_generation")
+	tools.Search, tools.Code, tools.Images = tools.Search || search, tools.Code || code, tools.Images || images
+	tools.BuiltIn++
+	switch {
+	case search, code, images, has("web_fetch", "code_execution", "tool_search", "mcp"):
+		tools.Hosted++
+	case has("advisor", "subagent", "fusion"):
+		tools.Delegates++
+	}
 }
 
 // thinkingBudget is a cap on reasoning, which some providers count beside that on the answer.

@@ -95,9 +95,10 @@ var (
 	chat = &Operation{UsageOption: true, Keys: chatKeys, Caps: []request.Cap{{Key: "max_tokens"}, {Key: "max_completion_tokens", Weak: true}}}
 
 	completion = &Operation{
-		UsageOption: true, Keys: request.Merge(chatKeys, request.Keys{{Name: "prompt", Fact: prompts}}), Caps: []request.Cap{{Key: "max_tokens"}},
+		UsageOption: true, Caps: []request.Cap{{Key: "max_tokens"}},
+		Keys: request.Merge(chatKeys, request.Keys{{Name: "prompt", Fact: prompts}, {Name: "suffix", Fact: sharedInput}}),
 	}
-	moderation = &Operation{Unit: Nothing, Streams: Never}
+	moderation = &Operation{Unit: Nothing, Streams: Never, NoOutput: true}
 )
 
 // imageURL is a string, or an object with one.

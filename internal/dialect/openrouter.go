@@ -3,6 +3,8 @@ package dialect
 import (
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/tollgate/tollgate/internal/request"
 	"github.com/tollgate/tollgate/internal/response"
 )
@@ -21,7 +23,7 @@ var _ = register(Dialect{
 			{Prefix: "openrouter:image_generation", Needs: []string{"parameters.model"}},
 			{Prefix: "openrouter:fusion", Needs: []string{"parameters.model", "parameters.analysis_models"}},
 		}},
-		{Name: "plugins", Kind: request.Holder, Inside: request.Merge(openRouterModels, request.Keys{{Name: "id", Kind: request.Tag}}), Variants: []request.Variant{
+		{Name: "plugins", Kind: request.Holder, Inside: request.Merge(openRouterModels, request.Keys{{Name: "id", Kind: request.Tag, Fact: pluginID}}), Variants: []request.Variant{
 			{Prefix: "fusion", Needs: []string{"model", "analysis_models"}},
 			{Prefix: "auto-", Indirect: true},
 			{Prefix: "pareto-", Indirect: true},
@@ -40,6 +42,16 @@ var _ = register(Dialect{
 		response.Fields{"choices[].delta.reasoning_details[]": response.OnObject((*response.Tally).ShowReasoning)},
 	),
 })
+
+// pluginID knows the plugins that cost money.
+func pluginID(f *request.Facts, value jsontext.Value) {
+	switch string(request.Text(value)) {
+	case "web":
+		f.Tools.Search = true
+	case "fusion":
+		f.Tools.Delegates++
+	}
+}
 
 var (
 	openRouterModels = request.Keys{

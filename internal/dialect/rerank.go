@@ -23,7 +23,8 @@ var rerank = &Operation{
 	Unit: Documents, Streams: Never, NoOutput: true,
 	Keys: request.Keys{
 		{Name: "documents", Fact: documents},
-		{Name: "query", Fact: func(f *request.Facts, value jsontext.Value) { f.QueryBytes = max(f.QueryBytes, int64(len(value))) }},
+		{Name: "query", Fact: sharedInput},
+		{Name: "instruction", Fact: sharedInput},
 	},
 }
 

@@ -50,7 +50,6 @@ func pictureList(f *request.Facts, value jsontext.Value) {
 	}
 }
 
-// cacheTTL is a key of the objects that mark what to cache.
-var cacheTTL = request.Key{Name: "ttl", Fact: func(f *request.Facts, value jsontext.Value) {
-	f.Surveyed.LongCache = f.Surveyed.LongCache || string(value) != `"5m"`
-}}
+// MayCacheLong reports whether a request may ask for input to be cached for longer than the default.
+// One mark does that for all that comes before it, and APIs take marks in too many places to list.
+func MayCacheLong(q *request.Request) bool { return q.MayHaveKey("ttl") }

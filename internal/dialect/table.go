@@ -101,7 +101,7 @@ func userEntry[Source ~int](u UserRoute[Source]) (*Entry, error) {
 	case r.Model == request.InForm:
 		r.Operation = &Operation{Unit: Seconds, OpenEnded: true}
 	default:
-		r.Operation = &Operation{OpenEnded: true}
+		r.Operation = &Operation{OpenEnded: true, Keys: request.Keys{samplesKey}}
 	}
 
 	e := newEntry(r, d, pattern, named || u.Like != "")

@@ -38,6 +38,8 @@ type capSighting struct {
 	value   jsontext.Value
 	holders int  // objects in which a cap may be, of which an upstream takes any one
 	void    bool // some cap is null, not positive or not a number, and so may mean none
+	// These have a bit for each of the spec's Caps that was found with a value, or with null.
+	given, null uint64
 }
 
 // MaxOutput is the fact of every spelling of a cap.
@@ -57,7 +59,20 @@ func (s *scanner) noteCap(name []byte, value jsontext.Value) {
 		if place.Key == string(name) && strings.Contains(s.Model, place.Family) && (s.cap.place == nil || !place.Weak) {
 			s.cap.place, s.cap.value = place, value
 		}
+		if place.Key == string(name) {
+			s.cap.given |= 1 << i
+		}
 	}
+}
+
+// noteNullCap is called with the top-level members that are null, and reports whether that one is
+// a cap of the API. Clients send null for the spelling that they do not use, so it voids no other.
+func (s *scanner) noteNullCap(name []byte) bool {
+	i := slices.IndexFunc(s.spec.Caps, func(place Cap) bool { return place.Key == string(name) && place.Inside == nil })
+	if i >= 0 {
+		s.cap.null |= 1 << i
+	}
+	return i >= 0
 }
 
 // Cap says how firm the request's cap is.
@@ -65,7 +80,7 @@ func (f *Facts) Cap() Firmness {
 	c := &f.cap
 	isInside := func(name string) bool { return Sole(c.value, name) != nil }
 	switch {
-	case c.place == nil, c.void, c.holders > 1, c.place.Inside != nil && !slices.ContainsFunc(c.place.Inside, isInside):
+	case c.place == nil, c.void, c.given&c.null != 0, c.holders > 1, c.place.Inside != nil && !slices.ContainsFunc(c.place.Inside, isInside):
 		return Uncapped
 	case c.place.Weak:
 		return WeakCap

@@ -41,9 +41,10 @@ type Facts struct {
 	Fallbacks int64
 	Tools     Tools
 
-	// Documents are those to rank, and Characters those to speak. QueryBytes is the size of
-	// what the documents are ranked against.
-	Documents, Characters, QueryBytes int64
+	// Documents are those to rank, and Characters those to speak.
+	Documents, Characters int64
+	// SharedBytes is the size of what is read with each document or prompt, as a query is.
+	SharedBytes int64
 	// ImageSize and ImageQuality are those of images to generate, and ImageModel is the model
 	// of a tool that generates them.
 	ImageSize, ImageQuality, ImageModel string
@@ -62,8 +63,12 @@ type Facts struct {
 type Tools struct {
 	// Any means that there are tools. The other flags are for those that the provider runs.
 	Any, Search, Code, Images bool
-	// Steps counts those that run a model on the whole conversation, as an advisor does.
-	Steps int64
+	// BuiltIn counts those that the provider defines, and so explains to the model. Hosted counts
+	// those that it runs, after each use of which the model reads the conversation again.
+	BuiltIn, Hosted int64
+	// Steps counts those that run a model on the whole conversation, as an advisor does. It misses
+	// one that leaves its model to the upstream, so Delegates counts the types that can do that.
+	Steps, Delegates int64
 	// MaxUses is the largest cap on the uses of a tool, and MaxOutput that on the tokens of a step.
 	MaxUses, MaxOutput int64
 }

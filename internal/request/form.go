@@ -95,8 +95,8 @@ func (s *scanner) scanPart(part *multipart.Part) *Error {
 	} else {
 		s.form.files, s.form.fileBytes = s.form.files+1, s.form.fileBytes+int64(len(start))+rest
 	}
-	if s.spec.Keys.flatKind(name) != Data && (rest > 0 || isEncoded(part)) {
-		return malformed("a form field that can name a model is too long, or has a Content-Transfer-Encoding")
+	if (rest > 0 || isEncoded(part)) && (s.spec.Keys.flatKind(name) != Data || s.spec.Keys.find([]byte(name)).Once) {
+		return malformed("a form field that can name a model or decide the price is too long, or has a Content-Transfer-Encoding")
 	}
 	s.scanFlat(name, string(start))
 	return s.scanFact(name, start)

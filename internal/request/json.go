@@ -102,6 +102,9 @@ func (s *scanner) topLevelMember(name []byte) error {
 	if key.Fact == nil {
 		return s.member(key)
 	}
+	if s.dec.PeekKind() == 'n' && s.noteNullCap(name) {
+		return s.skip()
+	}
 	at, err := s.locate(func() error { return s.member(key) })
 	if err == nil {
 		s.noteCap(name, s.bytes(at))
