@@ -10,6 +10,7 @@ import (
 
 	"github.com/tollgate/tollgate/internal/calendar"
 	"github.com/tollgate/tollgate/internal/keytree"
+	"github.com/tollgate/tollgate/internal/usagedb"
 	"github.com/tollgate/tollgate/limit/internal/protocol"
 	"github.com/tollgate/tollgate/limit/ledger"
 	"github.com/tollgate/tollgate/usagestore"
@@ -110,4 +111,26 @@ func viewOf(probe protocol.Probe, events []usagestore.Event) (view protocol.View
 		}
 	}
 	return view
+}
+
+func TestModelsThatAClientMakesUpAreNotReadForAModelsLimit(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, db *database) {
+		store := db.newStore(dbi.Config{FlushInterval: time.Hour})
+		work := usagedb.Work{Spend: []usagestore.Query{{Filter: usagestore.Filter{Under: "a"}, By: []usagestore.Dimension{usagestore.ByRequestedModel}}}}
+		work.Read = func() []usagedb.Statement { return nil }
+		for round := range 2 { // first from the events, and then from the rollups and the changes
+			for _, e := range []usagestore.Event{{Model: "real", CostTotalUSD: 1e-9}, {Model: "made up"}, {Model: "invented"}} {
+				e.APIKeyID = "a/b"
+				_, err := store.Store(t.Context(), e)
+				require.NoError(t, err)
+			}
+			_, err := store.Flush(t.Context())
+			require.NoError(t, err)
+			groups, err := store.LedgerDB().Run(t.Context(), work)
+			require.NoError(t, err)
+			require.Len(t, groups[0], 1)
+			require.InEpsilon(t, float64(round+1)*1e-9, groups[0][0].TotalCostUSD, 1e-9)
+			require.NoError(t, store.UpdateRollups(t.Context(), nil))
+		}
+	})
 }

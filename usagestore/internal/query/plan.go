@@ -37,6 +37,8 @@ type plan struct {
 	outputs []output // the first needs every slot that another does
 	// roots, unless nil, are key ids of one depth. The outputs are then right only for those.
 	roots []string
+	// billedOnly leaves out the rows without tokens or a cost, so that counts of requests are wrong.
+	billedOnly bool
 
 	shape    relation.Shape
 	parts    []part
@@ -181,6 +183,9 @@ func scanIndex(f *usagestore.Filter) relation.Index {
 
 func (p *plan) add(from relation.Relation, sum relation.Sum, take func(*relation.Row)) {
 	sum.Shape, sum.Tag = p.shape, int64(p.firstTag+len(p.parts))
+	if p.billedOnly {
+		sum.Where = append(sum.Where, from.Billed())
+	}
 	p.parts = append(p.parts, part{from.Select(sum), take})
 }
 

@@ -61,10 +61,11 @@ func NewSpend(d *database.Dialect, state *rollup.State, queries []usagestore.Que
 	}
 	for w, keys := range roots {
 		q := usagestore.Query{Filter: usagestore.Filter{Since: w.since, Until: w.until}}
-		if w.byModel {
-			q.By = []usagestore.Dimension{usagestore.ByRequestedModel}
-		}
 		p := &plan{dialect: d, state: withMonths(state, w), events: relation.Events(d), shape: spendShape, firstTag: len(s.parts)}
+		if w.byModel {
+			// A client can make up any number of models, but no upstream bills for them.
+			q.By, p.billedOnly = []usagestore.Dimension{usagestore.ByRequestedModel}, true
+		}
 		if keys = slices.Compact(slices.Sorted(slices.Values(keys))); len(keys) == 1 {
 			q.Under = keys[0]
 		} else {
@@ -107,7 +108,7 @@ func (s *Spend) Statements() (statements []database.Statement) {
 	return statements
 }
 
-// Groups returns those of each query, with their requests, tokens and costs.
+// Groups returns those of each query, with their tokens and costs.
 // If ok is false, plan again for the current state or, if that was it, without the rollups.
 func (s *Spend) Groups() (groups [][]usagestore.Group, ok bool) {
 	byRoot := map[window]map[string][]usagestore.Group{}

@@ -76,3 +76,11 @@ func (r Relation) Filter(f *usagestore.Filter, index Index) []string {
 	lower, upper := r.Range(f.Since, f.Until, index)
 	return append(r.Conditions(f, index), lower, upper)
 }
+
+// Billed returns the condition that a row has tokens or a cost.
+func (r Relation) Billed() string {
+	if r.summed {
+		return "(total_tokens <> 0 OR cost_total_usd_milli <> 0 OR cost_total_usd_pico <> 0)"
+	}
+	return "(total_tokens <> 0 OR cost_total_usd <> 0)"
+}

@@ -89,7 +89,7 @@ func (s *Summary) Total() (total Sums) {
 func (s *Summary) Groups() []usagestore.Group {
 	groups := make([]usagestore.Group, 0, len(s.groups))
 	for key, sums := range s.groups {
-		if sums[Requests] == 0 { // its events have been deleted
+		if *sums == (Sums{}) { // its events have been deleted
 			continue
 		}
 		n := key.names
