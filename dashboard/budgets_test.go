@@ -35,6 +35,12 @@ func TestBudgetsNearTheirEndComeFirst(t *testing.T) {
 		{"key_id", "model", "unit", "per", "zone", "max", "used", "resets"}, {"b", "", "usd", "ever", "UTC", "100", "85", ""},
 	}, s.csv("?page=budgets&key=b/x"))
 	assert.Contains(t, s.open(march).text(), "Spend $195.00")
+
+	change := s.open("?page=budgets").link("Change")
+	require.NoError(t, usage.Close(t.Context()))
+	p := s.post(change, "max", "123")
+	assert.Equal(t, http.StatusServiceUnavailable, p.status)
+	assert.Contains(t, p.html, `name="max" value="123"`)
 }
 
 func TestTheLifeOfALimit(t *testing.T) {
@@ -50,6 +56,14 @@ func TestTheLifeOfALimit(t *testing.T) {
 	want.Max = 1100
 	assert.Equal(t, []limit.Limit{want}, s.listLimits())
 
+	fields := []string{"key", "acme/", "model", "gpt-*", "max", "7", "unit", "usd", "per", "week"}
+	asked := s.post("?page=set-limit", fields...)
+	assert.Contains(t, asked.text(), "There is such a limit already: $1,100.00 a week, in Asia/Tokyo.")
+	assert.Equal(t, []limit.Limit{want}, s.listLimits())
+	s.post("?page=set-limit", append(fields, "replace", asked.all(`name="replace" value="([^"]*)"`)[0])...)
+	want.Max, want.Zone = 7, ""
+	assert.Equal(t, []limit.Limit{want}, s.listLimits())
+
 	assert.Equal(t, http.StatusSeeOther, s.post(list.link("Delete")).status)
 	assert.Empty(t, s.listLimits())
 	assert.Equal(t, http.StatusNotFound, s.post(list.link("Delete")).status)
@@ -58,7 +72,7 @@ func TestTheLifeOfALimit(t *testing.T) {
 func TestAWrongLimitFormComesBack(t *testing.T) {
 	s := newSite(t)
 	for _, c := range [][3]string{
-		{"max", "", "must be a number"}, {"max", "-1", "must be a number"}, {"max", "1,50", "must be a number"}, {"max", "NaN", "must be a number"},
+		{"max", "", "must be a number"}, {"max", "-1", "must be a number"}, {"max", "1,50", "must be a number"}, {"max", "1.000", "must be a number"}, {"max", "NaN", "must be a number"},
 		{"max", "1.5", "must be a whole number of tokens"}, {"zone", "Nowhere", "is not an IANA time zone"}, {"key", "acme/*", "The key id is no pattern"},
 	} {
 		p := s.post("?page=set-limit", "key", "acme", "max", "5", "unit", "tokens", "per", "day", c[0], c[1])

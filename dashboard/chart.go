@@ -98,7 +98,7 @@ func newChart(v *view, m *measure, by step, starts []time.Time, layers []series)
 	every, layout := labelling(by, len(starts))
 	for i, start := range starts {
 		middle := (position(i) + 0.5) * slot
-		b := bar{Left: middle - slot/2, X: middle - c.Width/2, Middle: middle, Title: start.Format(by.title), Total: m.full(totals[i]), Link: v.zoom(by, start)}
+		b := bar{Left: middle - slot/2, X: middle - c.Width/2, Middle: middle, Title: start.Format(by.title), Total: m.full(totals[i]), Link: v.zoom(m, by, start)}
 		if i%every == 0 && middle < 0.98 {
 			b.Label, b.Minor = start.Format(layout), i/every%2 == 1
 		}
@@ -150,10 +150,10 @@ func labelling(by step, periods int) (every int, layout string) {
 }
 
 // zoom links to a closer look at a period: its days or hours, or the requests up to the end of an hour.
-func (v *view) zoom(by step, start time.Time) string {
+func (v *view) zoom(m *measure, by step, start time.Time) string {
 	_, end := by.Period(start, v.Zone)
 	if by.Step == usagestore.Hour {
-		return v.With("page", "requests", "before", end.Format(time.RFC3339), "measure", "", "by", "", "step", "")
+		return v.With("page", "requests", "before", end.Format(time.RFC3339), "outcome", m.outcome(), "measure", "", "by", "", "step", "")
 	}
 	first, last := latest(start, v.Span.Since), earliest(end.Add(-time.Second), v.Span.Last())
 	return v.With("from", first.Format(time.DateOnly), "to", last.Format(time.DateOnly), "range", "", "step", "")

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"encoding/csv"
+	"io"
 	"iter"
 	"net/http"
 	"regexp"
@@ -20,6 +21,8 @@ type csvFile struct {
 	w       http.ResponseWriter
 	name    string
 	started bool
+	// preparing ends the export, unless it is stopped first because the rows begin.
+	preparing *time.Timer
 }
 
 func (f *csvFile) Write(p []byte) (int, error) {
@@ -34,7 +37,7 @@ func (f *csvFile) Write(p []byte) (int, error) {
 func (h *handler) export(w http.ResponseWriter, v *view, page route) error {
 	wait, cancel := context.WithTimeout(v.request.Context(), pageTimeout)
 	defer cancel()
-	leave, err := h.exports.enter(wait, v.root())
+	leave, err := h.exports.enter(wait, v.line())
 	if err != nil {
 		return err
 	}
@@ -46,11 +49,20 @@ func (h *handler) export(w http.ResponseWriter, v *view, page route) error {
 	_ = http.NewResponseController(w).SetWriteDeadline(deadline) // not every ResponseWriter has one
 
 	file := &csvFile{w: w, name: page.section + "-" + v.Now.Format(time.DateOnly) + ".csv"}
+	file.preparing = time.AfterFunc(pageTimeout, cancel)
+	defer file.preparing.Stop()
 	if err = page.export(ctx, v, file); err != nil && file.started {
 		h.Logger.Warn("dashboard: an export was cut short", "page", page.section, "error", err)
-		panic(http.ErrAbortHandler) // so that the browser does not keep a part as if it were the whole
+		abort(w)
 	}
 	return err
+}
+
+// abort keeps a part of a file from passing for the whole, even if a middleware recovers the panic.
+func abort(w http.ResponseWriter) {
+	_, _ = io.WriteString(w, "\nTHIS EXPORT IS INCOMPLETE\n")
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
+	panic(http.ErrAbortHandler)
 }
 
 // column is a column of a CSV file.
@@ -60,6 +72,7 @@ type column[T any] struct {
 }
 
 func writeRows[T any](file *csvFile, columns []column[T], rows iter.Seq2[T, error]) error {
+	file.preparing.Stop()
 	out, cells := csv.NewWriter(file), make([]string, len(columns))
 	for i, c := range columns {
 		cells[i] = c.name

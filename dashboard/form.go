@@ -39,6 +39,9 @@ func (v *view) submitted() *form {
 // Get returns the value of a field.
 func (f *form) Get(field string) string { return f.values[field] }
 
+// Outage reports whether the form has come back because its store has failed.
+func (f *form) Outage() bool { return f.status == http.StatusServiceUnavailable }
+
 // input is a field, for the template that shows one.
 type input struct{ Name, Label, Hint, Value, Problem string }
 

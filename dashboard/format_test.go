@@ -35,3 +35,14 @@ func TestPresets(t *testing.T) {
 		assert.Equal(t, want, [2]string{s.String(), s.previous(now).String()})
 	}
 }
+
+func TestThePeriodBeforeEndsAtTheSameTimeOfDay(t *testing.T) {
+	zone, err := time.LoadLocation("Europe/Berlin")
+	require.NoError(t, err)
+	now := time.Date(2026, 3, 29, 12, 0, 30, 0, zone) // a day of 23 hours
+	for name, want := range map[string]string{"today": "2026-03-28 12:01:00", "month": "2026-03-01 00:00:00", "12m": "2025-03-29 12:01:00"} {
+		s, err := parseSpan(name, "", "", now)
+		require.NoError(t, err)
+		assert.Equal(t, want, s.previous(now).Until.Format(time.DateTime))
+	}
+}

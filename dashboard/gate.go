@@ -69,3 +69,12 @@ func (g *gate) quit(viewer string, l *line) {
 		delete(g.lines, viewer)
 	}
 }
+
+// line names the viewer and the store that a page reads. A store that hangs then holds up no page of
+// another, and a token can still be revoked.
+func (v *view) line() string {
+	if v.Section == "requests" {
+		return "usage " + v.root()
+	}
+	return v.Section + " " + v.root()
+}

@@ -131,7 +131,7 @@ func (h *handler) answer(w http.ResponseWriter, v *view) (reply, error) {
 
 	ctx, cancel := context.WithTimeout(v.request.Context(), pageTimeout)
 	defer cancel()
-	leave, err := h.pages.enter(ctx, v.root())
+	leave, err := h.pages.enter(ctx, v.line())
 	if err != nil {
 		return reply{}, err
 	}

@@ -35,7 +35,9 @@ var measures = []measure{
 	counted("tokens", "Tokens", "", func(g *group) int64 { return g.TotalTokens },
 		func(g *group) string { return compact(g.InputTokens) + " in, " + compact(g.OutputTokens) + " out" }),
 	counted("cached", "Cache hits", "good", func(g *group) int64 { return g.CachedTokens },
-		func(g *group) string { return percent(ratio(g.CachedTokens, g.InputTokens)) + " of input tokens" }),
+		func(g *group) string {
+			return "tokens, " + percent(ratio(g.CachedTokens, g.InputTokens)) + " of the input"
+		}),
 	counted("errors", "Errors", "bad", func(g *group) int64 { return g.Failed },
 		func(g *group) string { return percent(ratio(g.Failed, g.Requests)) + " of requests" }),
 }
@@ -56,6 +58,14 @@ func parseMeasure(name string) (*measure, error) {
 		return nil, invalid("%q is not a measure, such as spend, requests, tokens, cached or errors.", name)
 	}
 	return &measures[i], nil
+}
+
+// outcome selects the requests that the measure counts.
+func (m *measure) outcome() string {
+	if m.name == "errors" {
+		return string(usagestore.Failed)
+	}
+	return ""
 }
 
 // tile is the total of a measure, beside that of the period before.

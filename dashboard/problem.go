@@ -55,6 +55,6 @@ func (h *handler) problemOf(v *view, err error) *problem {
 	case errors.Is(err, context.DeadlineExceeded):
 		return &problem{http.StatusServiceUnavailable, "The database is too slow", "It did not answer in time. Try again, or choose a shorter range."}
 	default:
-		return &problem{http.StatusServiceUnavailable, "The database is not answering", "This page cannot be shown at the moment. The server's log has the cause."}
+		return &problem{http.StatusServiceUnavailable, "The database is not answering", "It is down, or has not been set up for this page. The server's log has the cause."}
 	}
 }

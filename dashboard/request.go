@@ -16,14 +16,15 @@ type request struct {
 }
 
 func newRequest(v *view, e *usagestore.Event) request {
-	usedModel := e.TotalTokens > 0 || e.OK && e.Model != ""
-	return request{
-		Event: e,
-		// An id may have been used twice, and a row from another writer may have none.
-		Link:      v.To("request", "id", e.RequestID, "at", v.timeCell(e.CreatedAt)),
-		Estimated: e.ErrorType == meter.UsageEstimated,
-		Unpriced:  e.Pricing == "" && e.CostTotalUSD == 0 && usedModel,
-	}
+	// The link has the time, since an id may have been used twice, and another writer's row may have none.
+	return request{e, v.To("request", "id", e.RequestID, "at", v.timeCell(e.CreatedAt)), isEstimated(e), isUnpriced(e)}
+}
+
+func isEstimated(e *usagestore.Event) bool { return e.ErrorType == meter.UsageEstimated }
+
+// isUnpriced leaves out a request that used no model, and a cost that Perl has written without a Pricing.
+func isUnpriced(e *usagestore.Event) bool {
+	return e.Pricing == "" && e.CostTotalUSD == 0 && (e.TotalTokens > 0 || e.OK && e.Model != "")
 }
 
 type requestPage struct {

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -9,29 +10,35 @@ import (
 	"github.com/tollgate/tollgate/usagestore"
 )
 
-// maxExportEvents bounds the events that an export reads.
-const maxExportEvents = 1_000_000
-
 type requestsPage struct {
 	Requests      []request
 	Newest, Older string // links
 	// SearchedTo is where a search stopped before the start of the range, if it did.
 	SearchedTo time.Time
+	// Pruned says that the range begins in days whose events are gone.
+	Pruned bool
 }
 
-// requestFilter selects the events that the view's search asks for, newest first.
-func (v *view) requestFilter() (usagestore.Filter, error) {
-	f := v.filter()
+// newSearch returns the one that the view asks for.
+func (h *handler) newSearch(v *view) (*search, error) {
+	s := &search{usage: h.Usage, filter: v.filter()}
+	f := &s.filter
 	f.Model, f.EitherModel = "", f.Model
 	f.EndUser, f.RequestID, f.NewestFirst = v.Param("user"), v.Param("id"), true
 	if f.RequestID != "" { // whoever has an id need not know its day
 		f.Since, f.Until = time.Time{}, time.Time{}
 	}
-	f.Outcome = usagestore.Outcome(strings.ToLower(v.Param("outcome")))
-	if f.Outcome != "" && f.Outcome != usagestore.Succeeded && f.Outcome != usagestore.Failed {
-		return f, invalid("An outcome is succeeded or failed, and not %q.", v.Param("outcome"))
+	switch outcome := usagestore.Outcome(strings.ToLower(v.Param("outcome"))); outcome {
+	case "", usagestore.Succeeded, usagestore.Failed:
+		f.Outcome = outcome
+	case "estimated":
+		s.only = isEstimated
+	case "unpriced":
+		s.only = isUnpriced
+	default:
+		return nil, invalid("An outcome is succeeded, failed, estimated or unpriced, and not %q.", v.Param("outcome"))
 	}
-	return f, nil
+	return s, nil
 }
 
 // timeParam returns the time in a parameter, which is zero if there is none.
@@ -48,10 +55,11 @@ func (v *view) timeParam(name string) (time.Time, error) {
 
 func (h *handler) showRequests(ctx context.Context, v *view) (reply, error) {
 	var page requestsPage
-	f, err := v.requestFilter()
+	s, err := h.newSearch(v)
 	if err != nil {
 		return reply{}, err
 	}
+	f := &s.filter
 	before, err := v.timeParam("before")
 	if err != nil {
 		return reply{}, err
@@ -62,43 +70,42 @@ func (h *handler) showRequests(ctx context.Context, v *view) (reply, error) {
 	if f.Offset, err = v.skip(); err != nil {
 		return reply{}, err
 	}
-	s := search{usage: h.Usage, filter: f, want: pageSize + 1}
-	if err := s.run(ctx); err != nil {
-		return reply{}, err
-	}
-	events := s.found
+	events, stoppedAt, err := s.page(ctx, pageSize+1)
 	switch {
+	case err != nil:
+		return reply{}, err
 	case len(events) > pageSize:
 		events = events[:pageSize]
 		next := f.NextPage(events)
 		page.Older = v.With("before", v.timeCell(next.Until), "skip", strconv.Itoa(next.Offset))
-	case !s.stoppedAt.IsZero():
-		page.SearchedTo, page.Older = s.stoppedAt, v.With("before", v.timeCell(s.stoppedAt))
+	case !stoppedAt.IsZero():
+		page.SearchedTo, page.Older = stoppedAt, v.With("before", v.timeCell(stoppedAt))
 	}
 	for i := range events {
 		page.Requests = append(page.Requests, newRequest(v, &events[i]))
 	}
+	page.Pruned = f.RequestID == "" && h.pruned(ctx, f.Since)
 	return show("requests", "Requests", page)
 }
 
+// pruned reports whether the events of an instant are gone. A sum for an end user needs them.
+func (h *handler) pruned(ctx context.Context, at time.Time) bool {
+	_, err := h.Usage.Summarize(ctx, usagestore.Query{Filter: usagestore.Filter{Since: at, Until: at.Add(time.Second), EndUser: "anyone"}})
+	return errors.Is(err, usagestore.ErrPruned)
+}
+
 func (h *handler) exportRequests(ctx context.Context, v *view, file *csvFile) error {
-	f, err := v.requestFilter()
+	s, err := h.newSearch(v)
 	if err != nil {
 		return err
 	}
-	if f.RequestID == "" {
-		candidates := f
-		candidates.EndUser = "" // who is in no rollup
-		groups, err := h.Usage.Summarize(ctx, usagestore.Query{Filter: candidates})
-		if err != nil {
+	events := s.matches(ctx, time.Time{}, time.Time{}, 0)
+	if s.filter.RequestID == "" {
+		if events, err = s.all(ctx); err != nil {
 			return err
 		}
-		if n := sum(groups).Requests; n > maxExportEvents {
-			return invalid("That export would read %s requests, and one can read %s. Choose a shorter range or a key further down.", count(n), count(int64(maxExportEvents)))
-		}
 	}
-	f.Limit = 2 * maxExportEvents // far above what has just been counted
-	return writeRows(file, v.eventColumns(), h.Usage.Events(ctx, f))
+	return writeRows(file, v.eventColumns(), events)
 }
 
 // eventColumns are named as in the usage table. The upstream's address and the node are the

@@ -3,8 +3,12 @@ package dashboard_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +19,7 @@ import (
 	"github.com/tollgate/tollgate/dashboard"
 	"github.com/tollgate/tollgate/meter"
 	"github.com/tollgate/tollgate/usagestore"
+	"github.com/tollgate/tollgate/usagestore/dbi"
 )
 
 const requests = march + "&page=requests"
@@ -42,7 +47,7 @@ func TestFindingARequest(t *testing.T) {
 
 func TestPagesListEachRequestOnce(t *testing.T) {
 	for _, factor := range []int64{1, 900, 50_000} {
-		for _, filter := range []string{"", "&model=m", "&key=a&user=u"} {
+		for _, filter := range []string{"", "&model=m", "&key=a&user=u", "&outcome=estimated"} {
 			listEachOnce(t, factor, filter)
 		}
 	}
@@ -56,7 +61,7 @@ func listEachOnce(t *testing.T, factor int64, filter string) {
 		// More than a page in one instant, and then gaps of minutes, hours and months.
 		late := time.Duration(max(i-120, 0))
 		e := at(noon.Add(late*late*late*late*8*time.Second), event("a", "m", 1))
-		e.EndUser = "u"
+		e.EndUser, e.ErrorType = "u", meter.UsageEstimated
 		e.RequestID = fmt.Sprint("r", i)
 		s.store(e)
 		want = append([]string{e.RequestID}, want...)
@@ -96,6 +101,10 @@ func TestEstimatedAndUnpricedRequestsStandOut(t *testing.T) {
 		s := newSite(t)
 		s.store(at(noon, c.event))
 		assert.Equal(t, c.want, s.open(requests).all(`badge warn">(\w+)`), name)
+		for _, kind := range []string{"Estimated", "Unpriced"} {
+			assert.Equal(t, slices.Contains(c.want, kind), len(s.open(requests+"&outcome="+kind).requestIDs()) == 1, name)
+			assert.Equal(t, slices.Contains(c.want, kind), len(s.csv(requests+"&outcome="+kind)) == 2, name)
+		}
 	}
 }
 
@@ -148,9 +157,34 @@ func TestASearchForAnEndUserGoesBackInSteps(t *testing.T) {
 	assert.Equal(t, want, got)
 	assert.Greater(t, pages, 5)
 
+	assert.Len(t, s.csv(requests+"&user=rare"), 1+len(want))
+}
+
+// spy notes the ranges whose events are read.
+type spy struct {
+	usagestore.Reader
+	read *time.Duration
+}
+
+func (s spy) Events(ctx context.Context, f usagestore.Filter) iter.Seq2[usagestore.Event, error] {
+	*s.read += f.Until.Sub(f.Since)
+	return s.Reader.Events(ctx, f)
+}
+
+func TestOnlyTimesThatCanHaveAMatchAreRead(t *testing.T) {
+	var read time.Duration
+	s := newSite(t, func(c *dashboard.Config) { c.Usage = spy{busy{Reader: c.Usage, factor: 400_000}, &read} })
+	for day := range 20 {
+		s.store(at(noon.AddDate(0, 0, day), event("a", fmt.Sprint("m", day), 1)))
+	}
+	for query, want := range map[string]time.Duration{"model=typo": 0, "model=typo&format=csv": 0, "model=m3": time.Hour, "model=m3&format=csv": 24 * time.Hour} {
+		read = 0
+		s.open(requests + "&" + query)
+		assert.Equal(t, want, read, query)
+	}
 	p := s.get(requests + "&format=csv")
 	assert.Equal(t, http.StatusBadRequest, p.status)
-	assert.Contains(t, p.text(), "would read 1,200,000 requests")
+	assert.Contains(t, p.text(), "too many requests")
 }
 
 func TestAnExportThatFailsHalfwayIsNotAFile(t *testing.T) {
@@ -158,9 +192,33 @@ func TestAnExportThatFailsHalfwayIsNotAFile(t *testing.T) {
 	for range 200 {
 		s.store(event("a", "m", 1))
 	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() { _ = recover() }() // as many hosts do
+		s.ServeHTTP(w, r)
+	}))
+	defer server.Close()
 	for range 2 { // the first has given its turn back
-		assert.PanicsWithValue(t, http.ErrAbortHandler, func() { s.get(requests + "&format=csv") })
+		response, err := server.Client().Get(server.URL + requests + "&format=csv")
+		require.NoError(t, err)
+		_, err = io.ReadAll(response.Body)
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		response.Body.Close()
 	}
+}
+
+func TestPrunedRequestsAreExplained(t *testing.T) {
+	usage, err := dbi.New(dbi.Config{Path: filepath.Join(t.TempDir(), "usage.sqlite")})
+	require.NoError(t, err)
+	defer usage.Close(context.Background())
+	s := newSite(t, func(c *dashboard.Config) { c.Usage = usage })
+	_, err = usage.Store(t.Context(), event("a", "m", 2))
+	require.NoError(t, err)
+	assert.NotContains(t, s.open(requests).text(), "pruned")
+
+	_, err = usage.Prune(t.Context(), noon.AddDate(0, 0, 2))
+	require.NoError(t, err)
+	assert.Contains(t, s.open(requests).text(), "days that have been pruned")
+	assert.Contains(t, s.open(march).text(), "Spend $2.00")
 }
 
 func TestNamesAreNoFormulas(t *testing.T) {

@@ -65,6 +65,8 @@ func parseSpan(name, from, to string, now time.Time) (span, error) {
 		return span{}, invalid("The range ends on %s, before it begins.", last.Format(dayLayout))
 	case s.units > maxDays:
 		return span{}, invalid("A range can be at most %d years long.", maxDays/366)
+	case first.Day() == 1 && s.Until.Day() == 1:
+		s.unit, s.units = usagestore.Month, 12*(s.Until.Year()-first.Year())+int(s.Until.Month()-first.Month())
 	}
 	return s, nil
 }
@@ -115,8 +117,12 @@ func (s span) date(t time.Time) string {
 // morning of today is not compared with all of yesterday.
 func (s span) previous(now time.Time) span {
 	before := span{Since: shift(s.Since, s.unit, -s.units), Until: s.Since}
-	if cut := before.Since.Add(now.Sub(s.Since)); now.After(s.Since) && now.Before(s.Until) && cut.Before(before.Until) {
-		before.Until = cut.Truncate(time.Minute).Add(time.Minute)
+	same := now.AddDate(0, 0, -s.units)
+	if s.unit == usagestore.Month {
+		same = now.AddDate(0, -s.units, 0)
+	}
+	if now.After(s.Since) && now.Before(s.Until) {
+		before.Until = earliest(same.Truncate(time.Minute).Add(time.Minute), s.Since)
 	}
 	return before
 }

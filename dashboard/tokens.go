@@ -16,13 +16,27 @@ type tokensPage struct {
 }
 
 // token is a token, for a page.
-type token struct{ tokenstore.Token }
+type token struct {
+	tokenstore.Token
+	view *view
+}
 
 // Lasts reports whether the token never expires.
 func (t token) Lasts() bool { return !t.Expires.Before(tokenstore.Never) }
 
 // ExpiresSoon reports whether the token has less than a week left.
-func (t token) ExpiresSoon(now time.Time) bool { return t.Expires.Before(now.AddDate(0, 0, 7)) }
+func (t token) ExpiresSoon() bool { return t.Expires.Before(t.view.Now.AddDate(0, 0, 7)) }
+
+// LastDay is the last on which the token works.
+func (t token) LastDay() string { return t.view.Day(t.Expires.Add(-time.Nanosecond)) }
+
+// Expiry says in full when the token expires.
+func (t token) Expiry() string {
+	if t.Lasts() {
+		return "never"
+	}
+	return t.view.Until(t.Expires) + ", on " + t.view.Minute(t.Expires)
+}
 
 // tokens returns those under the view's key.
 func (h *handler) tokens(ctx context.Context, v *view) ([]token, error) {
@@ -30,7 +44,7 @@ func (h *handler) tokens(ctx context.Context, v *view) ([]token, error) {
 	tokens := make([]token, 0, len(listed))
 	for _, t := range listed {
 		if keytree.Under(t.KeyID, v.Key) { // an Admin may tidy its argument, and so take it for a wider one
-			tokens = append(tokens, token{t})
+			tokens = append(tokens, token{t, v})
 		}
 	}
 	return tokens, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -27,12 +28,22 @@ func (f tokenForm) reply(template, title string) (reply, error) {
 // grant reads the form, and notes on it what is wrong.
 func (f tokenForm) grant(v *view) tokenstore.Grant {
 	g := tokenstore.Grant{Name: f.Get("name"), KeyID: strings.TrimRight(f.Get("key"), "/"), Provider: f.Get("provider")}
-	if g.KeyID == "" && (f.Existing == nil || f.Existing.KeyID != "") {
+	var before tokenstore.Grant
+	if f.Existing != nil {
+		before = f.Existing.Grant
+	}
+	switch {
+	case f.Existing != nil && f.Get("key") == strings.TrimSpace(before.KeyID): // tidying must not move it to another key
+		g.KeyID = before.KeyID
+	case g.KeyID == "":
 		f.reject("key", "Give a key id, so that the token's usage is billed to someone.")
 	}
 	for model := range strings.FieldsFuncSeq(f.Get("models"), func(r rune) bool { return r == ',' || r == '\n' }) {
 		if model = strings.TrimSpace(model); model != "" && !slices.Contains(g.Models, model) {
 			g.Models = append(g.Models, model)
+		}
+		if strings.Contains(model, " ") && !slices.Contains(before.Models, model) {
+			f.reject("models", "Put commas between the models.")
 		}
 	}
 	if len(g.Models) == 0 {
@@ -97,11 +108,13 @@ func (h *handler) askEdit(ctx context.Context, v *view) (reply, error) {
 
 func (h *handler) edit(ctx context.Context, v *view) (reply, error) {
 	t, err := h.findToken(ctx, v)
-	if err != nil {
+	if errors.Is(err, tokenstore.ErrNotFound) {
 		return reply{}, err
 	}
-	f := tokenForm{v.submitted(), t}
-	if grant, ok := h.readGrant(v, f); ok {
+	f := tokenForm{v.submitted(), cmp.Or(t, &token{})}
+	if err != nil {
+		h.fail(v, f.form, err)
+	} else if grant, ok := h.readGrant(v, f); ok {
 		if err = h.Tokens.Update(ctx, t.ID, grant); err == nil {
 			h.Logger.InfoContext(ctx, "dashboard: a token was changed", "id", t.ID, "key_id", grant.KeyID)
 			return redirect(v.To("tokens", "done", "changed"))
@@ -152,6 +165,7 @@ func (h *handler) revoke(ctx context.Context, v *view) (reply, error) {
 type secretPage struct {
 	Token        token
 	Secret, Curl string
+	NeedsModel   bool // the token has only patterns, and so none to name in Curl
 }
 
 // reveal shows a secret in the answer to the form itself. After a redirect it would have to wait
@@ -163,11 +177,12 @@ func (h *handler) reveal(v *view, secret string, issued tokenstore.Token) (reply
 			origin = "https://" + v.request.Host
 		}
 	}
-	model, _ := json.Marshal(cmp.Or(tokenstore.NewModels(issued.Models...).Default(), "MODEL")) // a string cannot fail
+	name := tokenstore.NewModels(issued.Models...).Default()
+	model, _ := json.Marshal(cmp.Or(name, "MODEL")) // a string cannot fail
 	curl := fmt.Sprintf("curl %s \\\n  -H %s \\\n  -H 'Content-Type: application/json' \\\n  -d %s",
 		shellQuote(cmp.Or(h.ProxyURL, origin)+"/v1/chat/completions"), shellQuote("Authorization: Bearer "+secret),
 		shellQuote(`{"model":`+string(model)+`,"messages":[{"role":"user","content":"Hello"}]}`))
-	return show("secret", "Copy your new token", secretPage{token{issued}, secret, curl})
+	return show("secret", "Copy your new token", secretPage{token{issued, v}, secret, curl, name == ""})
 }
 
 func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -52,6 +52,7 @@ func TestTheLifeOfAToken(t *testing.T) {
 		second := s.post(list.link("Rotate"), fields...).secret()
 		assert.Equal(t, http.StatusConflict, s.post(list.link("Rotate"), fields...).status)
 		assert.True(t, s.works(first) && s.works(second))
+		assert.Contains(t, s.open(list.link("Rotate")).text(), "The new secret will expire as soon as this one")
 		time.Sleep(time.Hour + time.Second)
 		assert.False(t, s.works(first))
 
@@ -71,6 +72,7 @@ func TestAWrongTokenFormComesBack(t *testing.T) {
 		"Give a key id":                    {"key", " "},
 		"The key id has an empty segment":  {"key", "acme//ci"},
 		"Give at least one model":          {"models", ","},
+		"Put commas between":               {"models", "gpt-4o claude-*"},
 		"A model is a pattern that":        {"models", "a/../*"},
 		"The provider has a control":       {"provider", "a\tb"},
 		"Choose when the token expires":    {"expires", "keep"},
@@ -92,12 +94,28 @@ func TestAWrongTokenFormComesBack(t *testing.T) {
 
 func TestTheCurlLineSurvivesAShell(t *testing.T) {
 	s := newSite(t, func(c *dashboard.Config) { c.ProxyURL = "https://llm.example.com/v1/" })
-	p := s.post("?page=issue-token", "key", "a", "models", `x-*, it's "$HOME"`, "expires", "date", "date", "2999-12-31")
+	p := s.post("?page=issue-token", "key", "a", "models", `x-*, it's"$HOME"`, "expires", "date", "date", "2999-12-31")
 	arguments, err := exec.Command("sh", "-c", `curl() { printf '%s\n' "$@"; }; `+p.all(`<pre id="curl">([^<]+)`)[0]).Output()
 	require.NoError(t, err)
 	assert.Equal(t, []string{
 		"https://llm.example.com/v1/chat/completions", "-H", "Authorization: Bearer " + p.secret(), "-H", "Content-Type: application/json",
-		"-d", `{"model":"it's \"$HOME\"","messages":[{"role":"user","content":"Hello"}]}`, "",
+		"-d", `{"model":"it's\"$HOME\"","messages":[{"role":"user","content":"Hello"}]}`, "",
 	}, strings.Split(string(arguments), "\n"))
 	assert.Equal(t, time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC), s.listTokens()[0].Expires)
+	assert.Contains(t, s.open("?page=tokens").text(), "Dec 31, 2999")
+}
+
+func TestAChangeKeepsWhatWasNotChanged(t *testing.T) {
+	s := newSite(t)
+	link := "?page=edit-token&id=" + s.issue("acme ", "old").ID
+	fields := []string{"name", "new", "key", "acme ", "models", "gpt-4o", "expires", "keep"}
+
+	s.tokens.Disconnect()
+	p := s.post(link, fields...)
+	assert.Equal(t, http.StatusServiceUnavailable, p.status)
+	assert.Contains(t, p.html, `name="name" value="new"`)
+
+	s.tokens.Reconnect()
+	s.post(link, fields...)
+	assert.Equal(t, tokenstore.Grant{Name: "new", KeyID: "acme ", Models: []string{"gpt-4o"}, Expires: tokenstore.Never}, s.listTokens()[0].Grant)
 }

@@ -14,6 +14,7 @@ type usagePage struct {
 	Before span
 
 	Measure       string
+	Outcome       string // of the requests that it counts
 	Step          usagestore.Step
 	Steps, Splits []choice
 	Chart         *chart // nil without usage
@@ -51,7 +52,7 @@ func (h *handler) showUsage(ctx context.Context, v *view) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	page := usagePage{Before: v.Span.previous(v.Now), Measure: m.label, Step: by.Step, Split: b.split}
+	page := usagePage{Before: v.Span.previous(v.Now), Measure: m.label, Outcome: m.outcome(), Step: by.Step, Split: b.split}
 	before, err := h.total(ctx, v, page.Before)
 	if err != nil {
 		return reply{}, err

@@ -27,14 +27,14 @@ func TestTotalsStandBesideThoseOfThePeriodBefore(t *testing.T) {
 	cached.CachedTokens, failed.OK = new(int64(50)), false
 	first := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	s.store(at(first, cached), failed, at(first.Add(-time.Microsecond), event("acme/a", "m", 1000)),
-		at(first.AddDate(0, 1, 0), event("acme/a", "m", 5)), at(first.AddDate(0, 0, -32), event("acme/a", "m", 7)))
+		at(first.AddDate(0, 1, 0), event("acme/a", "m", 5)), at(first.AddDate(0, 0, -29), event("acme/a", "m", 7)))
 
 	text := s.open(march).text()
 	assert.Contains(t, text, "Spend $1,200.50 $600.25 a request ↑ 20.1% from $1,000.00")
 	assert.Contains(t, text, "Requests 2 120 tokens each ↑ 100.0% from 1")
-	assert.Contains(t, text, "Cache hits 50 25.0% of input tokens 0 before")
+	assert.Contains(t, text, "Cache hits 50 tokens, 25.0% of the input 0 before")
 	assert.Contains(t, text, "Errors 1 50.0% of requests")
-	assert.Contains(t, text, "compared with Jan 29 – Feb 28, 2026.")
+	assert.Contains(t, text, "compared with Feb 1 – Feb 28, 2026.")
 }
 
 func TestTodayIsComparedWithAsMuchOfYesterday(t *testing.T) {
@@ -119,9 +119,10 @@ func TestWrongAddressesAreRefusedBeforeTheStoreIsAsked(t *testing.T) {
 		"?zone=Mars/Olympus":                       "is not a time zone",
 		"?measure=joy":                             "is not a measure",
 		"?by=end_user":                             "split by key, model or provider",
+		"?key=a;b":                                 "is malformed",
 		"?model=%ff":                               "is not text",
 		"?page=budgets&key=a%09b":                  "No limit can be on that key id",
-		"?page=requests&outcome=maybe":             "succeeded or failed",
+		"?page=requests&outcome=maybe":             "succeeded, failed,",
 		"?page=requests&before=noon":               "is not a time",
 		"?page=requests&skip=99999999999999999999": "cannot begin at row",
 	} {
@@ -190,9 +191,13 @@ func TestOneViewerCannotTakeTheDatabase(t *testing.T) {
 		require.Len(t, statuses, requests-64, "the line is bounded")
 		assert.Equal(t, http.StatusTooManyRequests, <-statuses)
 		s.open("?key=other")
+		s.open("?key=slow&page=tokens")
 
 		time.Sleep(16 * time.Second)
 		assert.Len(t, statuses, requests-1, "every one has ended")
-		s.open("?key=slow&page=tokens")
+
+		start := time.Now()
+		assert.Equal(t, http.StatusServiceUnavailable, s.get("?key=slow&format=csv").status)
+		assert.Equal(t, 15*time.Second, time.Since(start))
 	})
 }

@@ -30,8 +30,9 @@ type view struct {
 	Section              string
 	HasTokens, HasLimits bool
 
-	request *http.Request
-	params  url.Values
+	request   *http.Request
+	params    url.Values
+	malformed bool // a parameter has been lost, and with it perhaps a filter
 }
 
 func (h *handler) newView(r *http.Request, access Access) *view {
@@ -41,7 +42,8 @@ func (h *handler) newView(r *http.Request, access Access) *view {
 		request: r.WithContext(r.Context()), params: url.Values{}, // a copy, whose body may be replaced
 	}
 	// What was typed into a form is tidied. A link is exact, since a name may end in a space.
-	query := r.URL.Query()
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	v.malformed = err != nil
 	for _, name := range paramNames {
 		value := query.Get(name)
 		if query.Has("typed") {
@@ -66,6 +68,9 @@ var (
 
 // parse checks the parameters that all pages share.
 func (v *view) parse() (err error) {
+	if v.malformed {
+		err = invalid("The address is malformed: write %% as %%25, and ; as %%3B.")
+	}
 	for name := range v.params {
 		if text := v.Param(name); len(text) > maxParamBytes || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 			v.params.Del(name)

@@ -43,15 +43,16 @@ var workloads = []workload{
 	{"marketing/copy", "Campaign drafts", "anthropic", []string{"claude-sonnet-4-5"}, 14, 20_000, 4200, 0.1, 0},
 }
 
-// demoBudgets are set so that the made-up usage has taken about the given share of each.
+// demoBudgets are set so that the made-up usage has taken about the given share of each. Early
+// in a period there is too little for that, and Max is the least that they are set to.
 var demoBudgets = []struct {
 	limit.Limit
 	share float64
 }{
-	{limit.Limit{KeyID: "engineering", Unit: limit.USD, Per: limit.Month}, 0.86},
-	{limit.Limit{KeyID: "engineering/agents", Model: "claude-opus-*", Unit: limit.USD, Per: limit.Month}, 0.7},
-	{limit.Limit{KeyID: "support", Unit: limit.USD, Per: limit.Month}, 0.45},
-	{limit.Limit{KeyID: "research", Unit: limit.Tokens, Per: limit.Week}, 0.3},
+	{limit.Limit{KeyID: "engineering", Unit: limit.USD, Max: 20, Per: limit.Month}, 0.86},
+	{limit.Limit{KeyID: "engineering/agents", Model: "claude-opus-*", Unit: limit.USD, Max: 10, Per: limit.Month}, 0.7},
+	{limit.Limit{KeyID: "support", Unit: limit.USD, Max: 10, Per: limit.Month}, 0.45},
+	{limit.Limit{KeyID: "research", Unit: limit.Tokens, Max: 5e6, Per: limit.Week}, 0.3},
 	{limit.Limit{KeyID: "marketing", Unit: limit.USD, Per: limit.Ever}, 1},
 	{limit.Limit{KeyID: "search/answers", Unit: limit.Requests, Per: limit.Minute, Max: 600}, 0},
 }
@@ -92,7 +93,7 @@ func addDemoData(ctx context.Context, tokens tokenstore.Admin, usage usagestore.
 		if err != nil {
 			return err
 		}
-		budget.Max = roundDown(max(statuses[0].Used/budget.share, 1))
+		budget.Max = roundDown(max(statuses[0].Used/budget.share, budget.Max))
 		if err := limiter.Set(ctx, budget.Limit); err != nil {
 			return err
 		}
@@ -103,7 +104,7 @@ func addDemoData(ctx context.Context, tokens tokenstore.Admin, usage usagestore.
 // roundDown keeps two digits of n.
 func roundDown(n float64) float64 {
 	unit := math.Pow10(int(math.Log10(n)) - 1)
-	return math.Round(math.Floor(n/unit)*unit*10) / 10
+	return math.Floor(n/unit) * unit
 }
 
 // times yields when the workload's requests end: mostly in office hours, and more as the weeks pass.

@@ -139,7 +139,7 @@ func run(ctx context.Context) (err error) {
 			return fmt.Errorf("-demo-data: %w", err)
 		}
 	}
-	operator := newLogin()
+	operator := newLogin(os.Stdout)
 	pages, err := dashboard.New(dashboard.Config{Access: operator.access, Usage: usage, Tokens: admin, Limits: limiter})
 	if err != nil {
 		return err
