@@ -131,7 +131,7 @@ func (s *search) plan(ctx context.Context, since, until time.Time, by usagestore
 
 // all returns every match, unless to read them would cost more than an export may.
 func (s *search) all(ctx context.Context) (iter.Seq2[usagestore.Event, error], error) {
-	batches, err := s.plan(ctx, s.filter.Since, s.filter.Until, usagestore.Day, maxExportCost)
+	batches, err := s.plan(ctx, s.filter.Since, s.filter.Until, usagestore.Day, maxPageCost)
 	total := int64(0)
 	for _, b := range batches {
 		total += b.cost

@@ -3,8 +3,10 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tollgate/tollgate/internal/keytree"
 	"github.com/tollgate/tollgate/usagestore"
@@ -121,14 +123,25 @@ func (h *handler) overTime(ctx context.Context, v *view, b breakdown, by step) (
 		return all, largest, err
 	}
 
-	whole := usagestore.Query{Filter: v.filter(), Step: by.Step, Zone: v.Zone}
-	all, err = h.Usage.Summarize(ctx, whole)
-	for i := 0; i < len(largest) && err == nil; i++ {
-		if name := b.of(&b.parts[i]); name != "" { // no filter selects that, so it counts among the others
-			part := whole
-			b.narrow(&part.Filter, name)
-			largest[i], err = h.Usage.Summarize(ctx, part)
+	// The first is everything. No filter selects a part without a name, so that counts among the others.
+	results, failures := make([][]group, 1+len(largest)), make([]error, 1+len(largest))
+	turns := make(chan struct{}, 2) // which leaves a dbi.Reader its third connection
+	var queries sync.WaitGroup
+	for i := range results {
+		q := usagestore.Query{Filter: v.filter(), Step: by.Step, Zone: v.Zone}
+		if i > 0 {
+			name := b.of(&b.parts[i-1])
+			if name == "" {
+				continue
+			}
+			b.narrow(&q.Filter, name)
 		}
+		turns <- struct{}{}
+		queries.Go(func() {
+			results[i], failures[i] = h.Usage.Summarize(ctx, q)
+			<-turns
+		})
 	}
-	return all, largest, err
+	queries.Wait()
+	return results[0], results[1:], errors.Join(failures...)
 }
