@@ -17,7 +17,7 @@ lint: $(GOLANGCI_LINT)
 		(cd $$module; go vet ./...; $(GOLANGCI_LINT) run); \
 	done
 
-# Takes about half an hour and 10 GB of disk. For a part: make bench BENCH=Meter
+# Takes about two hours and 30 GB of disk. For a part: make bench BENCH=Meter
 # For a shorter run: make bench FLAGS='-millions 1 -outage 30s'
 bench: tools
 	@go -C internal/e2e test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h $(FLAGS)

@@ -236,7 +236,7 @@ func BenchmarkLimitedRequest(b *testing.B) {
 	small, large := chatBody(1), chatBody(100e3)
 	t := interleave(61, request(nil, small), request(budgets, small), request(mixed, small), request(none, small))
 	for i, work := range []string{"A request under three nested budgets, median", "The same under a budget and two rate limits, with their headers", "The same where no limit binds"} {
-		row(work, duration(t[i+1]), "without limits: "+duration(t[0]), "+"+duration(t[i+1]-t[0]), "< +2 µs", t[i+1]-t[0] < 2e-6)
+		row(work, duration(t[i+1]), "without limits: "+duration(t[0]), "+"+duration(max(t[i+1]-t[0], 0)), "< +2 µs", t[i+1]-t[0] < 2e-6)
 	}
 	t = interleave(41, request(nil, large), request(budgets, large))
 	row("A request of 100 KB under three nested budgets", duration(t[1]), "without limits: "+duration(t[0]), fmt.Sprintf("%+.0f%%", 100*(t[1]/t[0]-1)), "", true)
