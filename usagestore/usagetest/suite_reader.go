@@ -52,7 +52,7 @@ func (s subject) addTeams() {
 		{APIKeyID: "acme", Model: "m-1", RequestedModel: "m", Provider: "p", OK: true},
 		{APIKeyID: "acme/search", Model: "m", Provider: "p", EndUser: "u"},
 		{APIKeyID: "acme/search/ann", Model: "m-1", RequestedModel: "m", Provider: "q", OK: true, EndUser: "u"},
-		{APIKeyID: "acme/ads/a/b/c", Model: "n", Provider: "q", OK: true},
+		{APIKeyID: "acme/ads/a/b/c", Model: "n", Provider: "q", OK: true}, //nolint:gosec // a key id is no secret
 		{APIKeyID: "acme2", Model: "n", OK: true},
 		{APIKeyID: "acme-x/y", Model: "n"},
 		{APIKeyID: "a%/_", Model: "n", OK: true},
