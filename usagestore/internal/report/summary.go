@@ -89,15 +89,18 @@ func (s *Summary) Total() (total Sums) {
 func (s *Summary) Groups() []usagestore.Group {
 	groups := make([]usagestore.Group, 0, len(s.groups))
 	for key, sums := range s.groups {
-		if *sums == (Sums{}) { // its events have been deleted
-			continue
-		}
 		n := key.names
 		groups = append(groups, usagestore.Group{
 			APIKeyID: n.Key, Model: n.Model, RequestedModel: n.RequestedModel, Provider: n.Provider, EndUser: n.EndUser, Failed: sums[Failures],
 		})
 		g := &groups[len(groups)-1]
 		sums.setTotals(&g.Totals)
+		// Its events have been deleted. The other sums prove nothing, since a query that does not
+		// need them reads them from some of its sources only.
+		if g.Requests == 0 && g.TotalTokens == 0 && g.TotalCostUSD == 0 {
+			groups = groups[:len(groups)-1]
+			continue
+		}
 		if s.query.Step != "" {
 			g.Start = time.Unix(key.start, 0).In(cmp.Or(s.query.Zone, time.UTC))
 		}
