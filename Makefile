@@ -9,7 +9,7 @@ FUZZING = -run '^$$' -fuzztime $(FUZZ) -fuzzminimizetime 100x -fuzz
 # Everything, with real servers and the race detector.
 test: tools
 	set -e; for module in $(MODULES); do \
-		TOLLGATE_REQUIRE_SERVERS=1 go -C $$module test -race -count=1 -p 1 -timeout 30m ./...; \
+		TOLLGATE_REQUIRE_SERVERS=1 go -C $$module test -race -count=1 -p 2 -timeout 30m ./...; \
 	done
 
 lint: $(GOLANGCI_LINT)
