@@ -43,3 +43,15 @@ func Within(ctx, life context.Context) (context.Context, context.CancelFunc) {
 		cancel(nil)
 	}
 }
+
+// InTurn runs fn once there is room in turns, and takes up a place there meanwhile. It fails if
+// ctx ends first.
+func InTurn(ctx context.Context, turns chan struct{}, fn func() error) error {
+	select {
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
+		return fn()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

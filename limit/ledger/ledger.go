@@ -12,6 +12,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/internal/usagedb"
 	"github.com/tollgate/tollgate/limit"
 	"github.com/tollgate/tollgate/limit/internal/protocol"
@@ -75,11 +76,5 @@ func (l *Ledger) Announce(ctx context.Context, token string, alert protocol.Aler
 
 // inTurn runs the work of an operator's call.
 func (l *Ledger) inTurn(ctx context.Context, work func() error) error {
-	select {
-	case l.turns <- struct{}{}:
-		defer func() { <-l.turns }()
-		return work()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return await.InTurn(ctx, l.turns, work)
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/usagestore"
 	"github.com/tollgate/tollgate/usagestore/internal/backlog"
 	"github.com/tollgate/tollgate/usagestore/internal/breaker"
@@ -99,13 +100,7 @@ func (r *Replayer) batch(ctx context.Context, allow func() error) (result Result
 }
 
 func (r *Replayer) withTurn(ctx context.Context, fn func() error) error {
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-		return fn()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return await.InTurn(ctx, r.turn, fn)
 }
 
 // replayFirst replays a batch of the first source that has any.

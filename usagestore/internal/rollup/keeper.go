@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tollgate/tollgate/internal/await"
 	"github.com/tollgate/tollgate/usagestore/internal/database"
 )
 
@@ -49,15 +50,11 @@ func NewKeeper(config Config) *Keeper {
 }
 
 func (k *Keeper) withTurn(ctx context.Context, fn func() error) error {
-	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	err := fn()
-	k.config.Observe(err)
-	return err
+	return await.InTurn(ctx, k.turn, func() error {
+		err := fn()
+		k.config.Observe(err)
+		return err
+	})
 }
 
 // outcome is how a fold has ended, if not with an error.
